@@ -1,11 +1,14 @@
 //! Rewrites gfx1250 code objects built for the B0 stepping so that they run on A0.
 
 pub mod address;
+pub mod dump;
 mod error;
 mod family;
 mod image;
+pub mod logging;
 mod options;
 mod report;
+pub mod settings;
 mod text;
 
 pub use error::{Error, Refusal};
