@@ -1,6 +1,7 @@
 //! Rewrites gfx1250 code objects built for the B0 stepping so that they run on A0.
 
 pub mod address;
+mod code_object;
 pub mod dump;
 mod error;
 mod family;
