@@ -15,11 +15,16 @@ pub fn output_of(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
-/// Assembles and links gfx1250 assembly.
-pub fn assemble(source: &str) -> Vec<u8> {
+/// The command that turns gfx1250 assembly into a relocatable file.
+pub(crate) fn assembler() -> Command {
     let mut assembler = tool("llvm-mc");
     assembler.args(["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx1250", "-mattr=+real-true16", "-filetype=obj"]);
-    link(assembler, "input.s", source, &[])
+    assembler
+}
+
+/// Assembles and links gfx1250 assembly.
+pub fn assemble(source: &str) -> Vec<u8> {
+    link(assembler(), "input.s", source, &[])
 }
 
 /// Compiles and links source text for gfx1250. The extension of `name` selects the language.
