@@ -6,6 +6,7 @@ pub mod dump;
 mod error;
 mod family;
 mod image;
+pub mod isa;
 pub mod logging;
 mod options;
 mod report;

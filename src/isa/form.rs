@@ -1,0 +1,299 @@
+//! Forms: one opcode in one format, with each operand's place worked out at compile time.
+
+use super::Format::*;
+use super::constant::Number;
+use super::field::{buffer, ds, global, smem, sop, tensor, vop, vop3, vopd, vopd3};
+use super::row::{Part, Row, each};
+use super::table::ROWS;
+use super::{Access, Field, Format, Op, Role, Slot, op};
+
+/// How a field's bits become an operand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Codec {
+    Vgpr,
+    /// A source code: a register of either kind, a constant or a selector.
+    Source,
+    /// A scalar register, in a field that takes no constant.
+    Scalar,
+    /// Half the number of a scalar register.
+    ScalarPair,
+    /// VCC, with no field.
+    Vcc,
+    /// A literal, with no field.
+    Literal,
+    /// A signed 16-bit constant.
+    Simm,
+    /// Bits that are printed and encoded like an operand but are none.
+    Imm,
+    /// VOPD's second result.
+    OppositeVgpr,
+    /// Sources whose width depends on a matrix format.
+    MatrixA,
+    MatrixB,
+    /// Vector addresses whose width or presence depends on other fields.
+    FlatAddress,
+    ScratchAddress,
+    BufferAddress,
+    /// The result of an atomic, present only if one is asked for.
+    Returned,
+    /// The data of a buffer atomic, overwritten if a result is asked for.
+    Exchanged,
+}
+
+/// One operand of a form.
+#[derive(Clone, Copy)]
+pub(super) struct Spec {
+    pub field: Field,
+    pub codec: Codec,
+    pub slot: Slot,
+    pub role: Option<Role>,
+    pub access: Access,
+    pub number: Number,
+    pub dwords: u8,
+    pub half: Half,
+}
+
+/// Where a 16-bit operand says which half of its VGPR it means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Half {
+    /// The operand is whole registers.
+    None,
+    /// In bit 7 of the register number.
+    InIndex,
+    InOpsel,
+}
+
+/// One opcode in one format. Each half of a dual instruction has a form of its own.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub op: Op,
+    pub opcode: u16,
+    pub format: Format,
+    /// Sets of implicit registers.
+    pub reads: u8,
+    pub writes: u8,
+    /// The bits of the first two words that are source fields which the opcode does not use.
+    pub unused: [u32; 2],
+    count: u8,
+    specs: [Spec; 5],
+}
+
+/// A form's position in the table.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct FormId(u16);
+
+impl FormId {
+    /// The form of an unknown opcode, which has no operands.
+    pub const NONE: Self = Self(0);
+
+    /// The form of an opcode. `is_y` selects the second half of a dual instruction.
+    #[inline]
+    pub fn find(format: Format, is_y: bool, opcode: u32) -> Self {
+        TABLES.by_opcode[key(format, is_y, opcode as u16)]
+    }
+
+    /// The forms of `op`, shortest first.
+    #[inline]
+    pub fn of(op: Op) -> impl Iterator<Item = Self> {
+        (TABLES.first_of_op[op.index()]..TABLES.first_of_op[op.index() + 1]).map(Self)
+    }
+
+    #[inline]
+    pub const fn get(self) -> &'static Form {
+        &TABLES.forms[self.0 as usize]
+    }
+}
+
+impl Form {
+    /// The operands in assembly order.
+    #[inline]
+    pub const fn specs(&self) -> &[Spec] {
+        self.specs.split_at(self.count as usize).0
+    }
+
+    const fn new(op: Op, row: &Row, (format, opcode): (Format, u16), is_y: bool) -> Self {
+        let blank = Spec::new(&(Access::Read, Part::Imm, Number::B32, 0), Sopp, false, false);
+        let (reads, writes, count) = (row.reads, row.writes, row.operands.len() as u8);
+        let mut form = Self { op, opcode, format, reads, writes, unused: [0; 2], count, specs: [blank; 5] };
+        each!((_index, field) in format.sources() => {
+            form.unused[field.word()] = field.insert(form.unused[field.word()], u32::MAX);
+        });
+        let is_atomic = matches!(row.modifiers, super::row::Modifiers::Atomic);
+        each!((index, operand) in row.operands => {
+            let spec = Spec::new(operand, format, is_y, is_atomic);
+            if matches!(spec.codec, Codec::Source | Codec::MatrixA | Codec::MatrixB) {
+                form.unused[spec.field.word()] = spec.field.insert(form.unused[spec.field.word()], 0);
+            }
+            form.specs[index] = spec;
+        });
+        if is_dual(format) {
+            form.unused = [0; 2];
+        }
+        form
+    }
+}
+
+impl Spec {
+    const fn new(operand: &(Access, Part, Number, u16), format: Format, is_y: bool, is_atomic: bool) -> Self {
+        let &(access, part, number, bits) = operand;
+        let (field, mut codec) = place(part, format, is_y);
+        let (mut slot, role) = purpose(part);
+        if matches!(part, Part::Vdata) {
+            if is_atomic {
+                codec = Codec::Exchanged;
+            } else if access.writes() {
+                slot = Slot::Dst;
+            }
+        }
+        let half = match format {
+            _ if bits != 16 => Half::None,
+            Vop3 => Half::InOpsel,
+            _ => Half::InIndex,
+        };
+        Self { field, codec, slot, role, access, number, dwords: bits.div_ceil(32) as u8, half }
+    }
+}
+
+/// A part's slot, and the bank it uses if it is a VGPR.
+const fn purpose(part: Part) -> (Slot, Option<Role>) {
+    use Part::*;
+    match part {
+        Vdst | Sdst | Returned => (Slot::Dst, Some(Role::Dst)),
+        Compare | Carry => (Slot::Sdst, None),
+        Src0 | MatrixA | Literal | Simm | Imm | Count => (Slot::Src0, Some(Role::Src0)),
+        Src1 | MatrixB | Factor => (Slot::Src1, Some(Role::Src1)),
+        Src2 | Mask | Addend => (Slot::Src2, Some(Role::Src2)),
+        ScaleA => (Slot::ScaleA, None),
+        ScaleB => (Slot::ScaleB, None),
+        Sbase | Soffset | Ioffset | Saddr | Group0 | Group1 | Group2 | Group3 => (Slot::Addr, None),
+        Vaddr => (Slot::Addr, Some(Role::Src0)),
+        LdsTo => (Slot::Addr, Some(Role::Dst)),
+        LdsFrom => (Slot::Addr, Some(Role::Src1)),
+        Data0 => (Slot::Data, Some(Role::Src1)),
+        Data1 => (Slot::Data, Some(Role::Src2)),
+        Vdata => (Slot::Data, Some(Role::Dst)),
+    }
+}
+
+/// Where a format keeps a part.
+const fn place(part: Part, format: Format, is_y: bool) -> (Field, Codec) {
+    use Codec::{Scalar, Source, Vgpr};
+    use Part::*;
+    match (format, part) {
+        (_, Factor | Addend | Literal) => (Field::NONE, Codec::Literal),
+
+        (Sop1 | Sop2 | Sopk, Sdst) | (Sopk, Src0) => (sop::SDST, Scalar),
+        (Sop1 | Sop2 | Sopc, Src0) => (sop::SSRC0, Source),
+        (Sop2 | Sopc, Src1 | Src2) => (sop::SSRC1, Source),
+        (Sop1, Imm) => (sop::SSRC0, Codec::Imm),
+        (Sopk | Sopp, Imm) => (sop::SIMM16, Codec::Imm),
+        (Sopk, Simm) => (sop::SIMM16, Codec::Simm),
+
+        (Smem, Sdst) => (smem::SDATA, Scalar),
+        (Smem, Count) => (smem::SDATA, Codec::Imm),
+        (Smem, Sbase) => (smem::SBASE, Codec::ScalarPair),
+        (Smem, Soffset) => (smem::SOFFSET, Scalar),
+        (Smem, Ioffset) => (smem::IOFFSET, Codec::Imm),
+
+        (Vop1 | Vop2, Vdst) => (vop::VDST, Vgpr),
+        (Vop1, Sdst) => (vop::VDST, Scalar),
+        (Vop1 | Vop2 | Vopc, Src0) => (vop::SRC0, Source),
+        (Vop2 | Vopc, Src1 | Src2) => (vop::VSRC1, Vgpr),
+        (Vop2 | Vopc | Vopd, Compare | Carry | Mask) => (Field::NONE, Codec::Vcc),
+
+        (Vop3 | Vop3p, Vdst) => (vop3::VDST, Vgpr),
+        (Vop3, Sdst | Compare) => (vop3::VDST, Scalar),
+        (Vop3, Carry) => (vop3::SDST, Scalar),
+        (Vop3 | Vop3p, Src0 | ScaleA) => (vop3::SRC0, Source),
+        (Vop3 | Vop3p, Src1 | ScaleB) => (vop3::SRC1, Source),
+        (Vop3 | Vop3p, Src2 | Mask) => (vop3::SRC2, Source),
+        (Vop3p, MatrixA) => (vop3::SRC0, Codec::MatrixA),
+        (Vop3p, MatrixB) => (vop3::SRC1, Codec::MatrixB),
+
+        (Vopd, Vdst) if is_y => (vopd::VDSTY, Codec::OppositeVgpr),
+        (Vopd, Vdst) => (vopd::VDSTX, Vgpr),
+        (Vopd | Vopd3, Src0) => (if is_y { vopd::SRCY0 } else { vopd::SRCX0 }, Source),
+        (Vopd, Src1 | Src2) => (if is_y { vopd::VSRCY1 } else { vopd::VSRCX1 }, Vgpr),
+        (Vopd3, Vdst) => (if is_y { vopd3::VDSTY } else { vopd3::VDSTX }, Vgpr),
+        (Vopd3, Src1) => (if is_y { vopd3::VSRCY1 } else { vopd3::VSRCX1 }, Vgpr),
+        (Vopd3, Src2) => (if is_y { vopd3::VSRCY2 } else { vopd3::VSRCX2 }, Vgpr),
+        (Vopd3, Mask) => (if is_y { vopd3::VSRCY2 } else { vopd3::VSRCX2 }, Scalar),
+
+        (Ds, Vdst) => (ds::VDST, Vgpr),
+        (Ds, Vaddr) => (ds::ADDR, Vgpr),
+        (Ds, Data0) => (ds::DATA0, Vgpr),
+        (Ds, Data1) => (ds::DATA1, Vgpr),
+
+        (Flat | Global | Scratch, Vdst | LdsTo) => (global::VDST, Vgpr),
+        (Flat | Global, Returned) => (global::VDST, Codec::Returned),
+        (Flat | Global, Vaddr) => (global::VADDR, Codec::FlatAddress),
+        (Scratch, Vaddr) => (global::VADDR, Codec::ScratchAddress),
+        (Flat | Global | Scratch, Data0 | LdsFrom) => (global::VSRC, Vgpr),
+        (Flat | Global | Scratch, Saddr) => (global::SADDR, Scalar),
+
+        (Buffer, Vdata) => (buffer::VDATA, Vgpr),
+        (Buffer, Vaddr) => (buffer::VADDR, Codec::BufferAddress),
+        (Buffer, Sbase) => (buffer::RSRC, Scalar),
+        (Buffer, Soffset) => (buffer::SOFFSET, Scalar),
+
+        (Tensor, Group0) => (tensor::GROUP0, Scalar),
+        (Tensor, Group1) => (tensor::GROUP1, Scalar),
+        (Tensor, Group2) => (tensor::GROUP2, Scalar),
+        (Tensor, Group3) => (tensor::GROUP3, Scalar),
+
+        _ => panic!("the table gives a format an operand for which it has no field"),
+    }
+}
+
+#[inline]
+pub(super) const fn is_dual(format: Format) -> bool {
+    matches!(format, Vopd | Vopd3)
+}
+
+/// Each format has a page of keys, on whose upper half are the opcodes of Y halves.
+const PAGE: usize = 1024;
+
+#[inline]
+const fn key(format: Format, is_y: bool, opcode: u16) -> usize {
+    format as usize * PAGE + is_y as usize * PAGE / 2 + opcode as usize
+}
+
+const FORM_COUNT: usize = {
+    let mut count = 1;
+    each!((_index, row) in ROWS => {
+        each!((_index, encoding) in row.encodings => {
+            count += 1 + is_dual(encoding.0) as usize;
+        });
+    });
+    count
+};
+
+struct Tables {
+    forms: [Form; FORM_COUNT],
+    by_opcode: [FormId; Format::ALL.len() * PAGE],
+    first_of_op: [u16; Op::COUNT + 1],
+}
+
+static TABLES: Tables = {
+    let unknown =
+        Form { unused: [0; 2], ..Form::new(op::UNKNOWN, &ROWS[op::UNKNOWN.index()], (Sopp, 0), false) };
+    let mut tables = Tables {
+        forms: [unknown; FORM_COUNT],
+        by_opcode: [FormId::NONE; Format::ALL.len() * PAGE],
+        first_of_op: [FORM_COUNT as u16; Op::COUNT + 1],
+    };
+    let mut id = 1;
+    each!((index, row) in ROWS => {
+        tables.first_of_op[index] = id;
+        each!((_index, &(format, opcode)) in row.encodings => {
+            each!((_index, &is_y) in [false, true] => {
+                if !is_y || is_dual(format) {
+                    tables.forms[id as usize] = Form::new(Op(index as u16), row, (format, opcode), is_y);
+                    tables.by_opcode[key(format, is_y, opcode)] = FormId(id);
+                    id += 1;
+                }
+            });
+        });
+    });
+    tables
+};

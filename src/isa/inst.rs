@@ -1,0 +1,274 @@
+//! One instruction, and decoding it.
+
+use std::{fmt, iter};
+
+use super::field::{sop, vopd, vopd3};
+use super::form::{FormId, is_dual};
+use super::format::is_dpp_selector;
+use super::source::{FLAT_SCRATCH_BASE_HI, FLAT_SCRATCH_BASE_LO};
+use super::{Field, Format, Op, op};
+
+/// Why bytes are no instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// The bytes end before the instruction does.
+    #[error("the code ends inside an instruction")]
+    Truncated,
+    /// This first word belongs to no format, so the length is unknown.
+    #[error("the word {0:#010x} starts no gfx1250 instruction")]
+    UnknownFormat(u32),
+}
+
+/// An instruction of up to four words. A scale prefix and its WMMA are one instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Inst {
+    /// Zero beyond `len`.
+    words: [u32; 4],
+    pub(super) form: FormId,
+    /// The form of the Y half or of the scale prefix.
+    pub(super) second: FormId,
+    op: Op,
+    format: Format,
+    len: u8,
+}
+
+/// The format and its opcode field, by the top nine bits of the first word.
+static FORMATS: [Option<(Format, Field)>; 512] = {
+    let mut formats = [None; 512];
+    let mut top = 0;
+    while top < formats.len() {
+        if let Some(format) = Format::of((top as u32) << 23) {
+            formats[top] = Some((format, format.opcode()));
+        }
+        top += 1;
+    }
+    formats
+};
+
+/// The first `N` words of `code`, with zeros for those it lacks.
+#[inline]
+fn first_words<const N: usize>(code: &[u8]) -> [u32; N] {
+    let (words, _) = code.as_chunks();
+    match words.first_chunk::<N>() {
+        Some(words) => words.map(u32::from_le_bytes),
+        None => std::array::from_fn(|index| words.get(index).map_or(0, |&word| u32::from_le_bytes(word))),
+    }
+}
+
+impl Inst {
+    /// Decodes the instruction at the start of `code`. Fields that its opcode does not use are ignored.
+    #[inline]
+    pub fn decode(code: &[u8]) -> Result<Self, DecodeError> {
+        let words = first_words(code);
+        let inst = Self::from_words(words).ok_or(DecodeError::UnknownFormat(words[0]))?;
+        if inst.size() as usize > code.len() { Err(DecodeError::Truncated) } else { Ok(inst) }
+    }
+
+    /// Decodes the instruction at the start of `words`, if its format is known.
+    #[inline]
+    pub fn from_words(words: [u32; 4]) -> Option<Self> {
+        let (format, opcode) = FORMATS[(words[0] >> 23) as usize]?;
+        let mut form = FormId::find(format, false, opcode.extract(words[0]));
+        let (mut op, [unused0, unused1]) = (form.get().op, form.get().unused);
+        let len = format.length([words[0] & !unused0, words[1] & !unused1, words[2]]) as u8;
+        let mut second = FormId::NONE;
+        if is_dual(format) {
+            let opcode = if format == Format::Vopd { vopd::OPY } else { vopd3::OPY };
+            second = FormId::find(format, true, opcode.extract(words[0]));
+            op = op::V_DUAL;
+            if form == FormId::NONE || second == FormId::NONE {
+                (op, form, second) = (op::UNKNOWN, FormId::NONE, FormId::NONE);
+            }
+        } else if len == 4 {
+            (form, second) = (FormId::find(format, false, opcode.extract(words[2])), form);
+            op = form.get().op;
+        } else if op == op::V_ILLEGAL && words[0] != 0 {
+            (op, form) = (op::UNKNOWN, FormId::NONE);
+        }
+        let words = std::array::from_fn(|index| if index < len.into() { words[index] } else { 0 });
+        Some(Self { words, form, second, op, format, len })
+    }
+
+    /// Joins a scale prefix and the WMMA that it scales.
+    ///
+    /// # Panics
+    /// If the two are not such a pair.
+    #[inline]
+    pub fn prefixed(prefix: Self, body: Self) -> Self {
+        let joined = Self::from_words([prefix.words[0], prefix.words[1], body.words[0], body.words[1]]);
+        joined
+            .filter(|joined| joined.is_prefixed() && !body.is_prefixed())
+            .expect("a scale prefix and its WMMA")
+    }
+
+    /// The opcode; of a scaled WMMA, the body's. A dual instruction with an unknown half is [`op::UNKNOWN`].
+    #[inline]
+    pub const fn op(&self) -> Op {
+        self.op
+    }
+
+    /// The opcodes of the X and Y halves of [`op::V_DUAL`].
+    #[inline]
+    pub fn dual_ops(&self) -> Option<[Op; 2]> {
+        (self.op == op::V_DUAL).then(|| [self.form.get().op, self.second.get().op])
+    }
+
+    /// The layout of its bits.
+    #[inline]
+    pub const fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The encoding, with any prefix, literal or DPP word.
+    #[inline]
+    pub fn words(&self) -> &[u32] {
+        &self.words[..self.len.into()]
+    }
+
+    /// The length in bytes.
+    #[inline]
+    pub const fn size(&self) -> u32 {
+        4 * self.len as u32
+    }
+
+    /// Whether it is a WMMA behind a scale prefix. Nothing else has four words.
+    #[inline]
+    pub const fn is_prefixed(&self) -> bool {
+        self.len == 4
+    }
+
+    #[inline]
+    const fn word_of(&self, field: Field) -> usize {
+        (field.word() + 2 * self.is_prefixed() as usize) % 4
+    }
+
+    /// The value of a field; of a scaled WMMA, in the body.
+    #[inline]
+    pub const fn get(&self, field: Field) -> u32 {
+        field.extract(self.words[self.word_of(field)])
+    }
+
+    /// The value of a field that holds a signed number.
+    #[inline]
+    pub const fn get_signed(&self, field: Field) -> i32 {
+        let above = 32 - field.width() as u32;
+        (self.get(field).unbounded_shl(above) as i32).unbounded_shr(above)
+    }
+
+    /// This instruction with the low bits of `value` in a field.
+    ///
+    /// The length follows: a literal that no source names any more is dropped, and a newly named one is zero.
+    #[inline]
+    #[must_use]
+    pub fn with(&self, field: Field, value: u32) -> Self {
+        let (mut words, index) = (self.words, self.word_of(field));
+        words[index] = field.insert(words[index], value);
+        // Only a field of some other format can overwrite the format bits.
+        Self::from_words(words).unwrap_or(Self { words, ..*self })
+    }
+
+    /// This instruction with another opcode of the same format.
+    ///
+    /// # Panics
+    /// If the format does not have `op`.
+    #[inline]
+    #[must_use]
+    pub fn with_op(&self, op: Op) -> Self {
+        let form = FormId::of(op).map(FormId::get).find(|form| form.format == self.format);
+        self.with(self.format.opcode(), form.expect("an opcode of the same format").opcode.into())
+    }
+
+    /// The immediate of SOPP and SOPK.
+    #[inline]
+    pub const fn simm16(&self) -> u16 {
+        self.get(sop::SIMM16) as u16
+    }
+
+    /// Whether a DPP word makes it read its first source from other lanes.
+    #[inline]
+    pub fn is_dpp(&self) -> bool {
+        self.len as u32 == self.format.base_length() + 1
+            && self.format.allows_dpp()
+            && is_dpp_selector(self.get(self.format.sources()[0]))
+    }
+
+    /// Whether it touches VGPR lanes other than each active lane's own, by its opcode or by DPP.
+    #[inline]
+    pub fn is_cross_lane(&self) -> bool {
+        self.op.is_cross_lane() || self.is_dpp()
+    }
+
+    /// The literal as it is stored, 32 or 64 bits. [`Inst::operands`] gives its value to the instruction.
+    #[inline]
+    pub fn literal(&self) -> Option<u64> {
+        match self.words()[self.format.base_length() as usize..] {
+            [literal] if !self.is_dpp() => Some(literal.into()),
+            [low, high] if !self.is_prefixed() => Some(u64::from(high) << 32 | u64::from(low)),
+            _ => None,
+        }
+    }
+
+    /// This instruction with another stored literal, cut to the old one's size. Without a literal it is unchanged.
+    #[inline]
+    #[must_use]
+    pub fn with_literal(&self, literal: u64) -> Self {
+        let mut changed = *self;
+        if self.literal().is_some() {
+            let stored = &mut changed.words[self.format.base_length() as usize..self.len.into()];
+            iter::zip(stored, [literal, literal >> 32]).for_each(|(word, half)| *word = half as u32);
+        }
+        changed
+    }
+
+    /// The scale prefix, as an instruction of its own.
+    #[inline]
+    pub fn scale_prefix(&self) -> Option<Self> {
+        self.is_prefixed().then(|| self.half(0, self.second))
+    }
+
+    /// The instruction without any scale prefix.
+    #[inline]
+    pub fn body(&self) -> Self {
+        if self.is_prefixed() { self.half(2, self.form) } else { *self }
+    }
+
+    #[inline]
+    fn half(&self, first: usize, form: FormId) -> Self {
+        let words = [self.words[first], self.words[first + 1], 0, 0];
+        Self { words, form, second: FormId::NONE, op: form.get().op, format: self.format, len: 2 }
+    }
+
+    /// Whether a source field holds either selector of the flat scratch base.
+    #[inline]
+    pub fn names_flat_scratch_base(&self) -> bool {
+        let in_words = |first: usize, form: FormId| {
+            self.format.sources().iter().any(|field| {
+                let code = field.extract(self.words[first + field.word()] & !form.get().unused[field.word()]);
+                matches!(u8::try_from(code), Ok(FLAT_SCRATCH_BASE_LO | FLAT_SCRATCH_BASE_HI))
+            })
+        };
+        if self.is_prefixed() {
+            in_words(0, self.second) || in_words(2, self.form)
+        } else {
+            in_words(0, self.form)
+        }
+    }
+}
+
+impl fmt::Debug for Inst {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self} ; {:08X?}", self.words())
+    }
+}
+
+/// Each instruction of `code` with its byte offset. The first error is the last item.
+#[inline]
+pub fn instructions(code: &[u8]) -> impl Iterator<Item = (u32, Result<Inst, DecodeError>)> + Clone {
+    let mut next = 0;
+    iter::from_fn(move || {
+        let offset = next;
+        let decoded = Inst::decode(code.get(offset..).filter(|rest| !rest.is_empty())?);
+        next = decoded.map_or(code.len(), |inst| offset + inst.size() as usize);
+        Some((offset as u32, decoded))
+    })
+}

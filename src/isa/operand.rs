@@ -1,0 +1,231 @@
+//! The registers and constants that an instruction names.
+
+use super::field::{buffer, global, vop3, vopd, wmma};
+use super::form::{Codec, Half, Spec};
+use super::source::{LITERAL, LITERAL64, VGPR};
+use super::{Banks, Field, Inst, Role, Sreg, Vgpr};
+
+/// What an operand is to its instruction. Both halves of a dual instruction use the same slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    /// The result, vector or scalar.
+    Dst,
+    /// The lane mask that a compare or a carry writes.
+    Sdst,
+    /// The first source.
+    Src0,
+    /// The second source.
+    Src1,
+    /// The third source, or the lane mask that a select or a carry reads.
+    Src2,
+    /// The scales of matrix A.
+    ScaleA,
+    /// The scales of matrix B.
+    ScaleB,
+    /// Any part of an address or descriptor, scalar or vector.
+    Addr,
+    /// Data sent to memory.
+    Data,
+}
+
+/// How an operand is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Only read.
+    Read,
+    /// Wholly overwritten, in the active lanes.
+    Write,
+    /// Read and written, or written in a way that may keep part of the old value.
+    ReadWrite,
+}
+
+impl Access {
+    /// Whether the old value matters.
+    #[inline]
+    pub const fn reads(self) -> bool {
+        !matches!(self, Self::Write)
+    }
+
+    /// Whether the value may change.
+    #[inline]
+    pub const fn writes(self) -> bool {
+        !matches!(self, Self::Read)
+    }
+}
+
+/// What an operand names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Value {
+    /// The first of some vector registers.
+    Vgpr {
+        /// The number within the bank.
+        index: u8,
+        /// What selects the bank. `None` means bank 0.
+        role: Option<Role>,
+    },
+    /// The first of some scalar registers. It is never NULL.
+    Scalar(Sreg),
+    /// An inline constant or literal, extended to 64 bits for a 64-bit type and otherwise to 32.
+    Constant(u64),
+    /// Another [`source`](super::source) code, valid or not.
+    Special(u8),
+    /// NULL, or an address part that is `off`.
+    Null,
+}
+
+/// A register or constant operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    /// What it is to the instruction.
+    pub slot: Slot,
+    /// Where it is encoded, for [`Inst::with`]; [`Field::NONE`] if the opcode implies it.
+    pub field: Field,
+    /// How it is used.
+    pub access: Access,
+    /// How many registers it spans.
+    pub dwords: u8,
+    /// What it names.
+    pub value: Value,
+}
+
+impl Operand {
+    /// Its first physical register, if it is a VGPR.
+    #[inline]
+    pub fn vgpr(&self, banks: Banks) -> Option<Vgpr> {
+        let Value::Vgpr { index, role } = self.value else { return None };
+        Some(Vgpr(u16::from_be_bytes([role.map_or(0, |role| banks.get(role)), index])))
+    }
+}
+
+impl Inst {
+    /// The operands in assembly order: X before Y, and a WMMA's own before its scales.
+    ///
+    /// VCC is one wherever a short form implies it. Offsets, and immediates other than the values of `s_movk_i32`
+    /// and its like, are not. An unknown opcode has none.
+    #[inline]
+    pub fn operands(&self) -> impl Iterator<Item = Operand> + Clone + use<> {
+        let inst = *self;
+        self.specs().filter_map(move |spec| inst.resolve(spec))
+    }
+
+    /// The first operand in a slot.
+    #[inline]
+    pub fn operand(&self, slot: Slot) -> Option<Operand> {
+        self.operands().find(|operand| operand.slot == slot)
+    }
+
+    /// Whether a 16-bit operand means the upper half of its VGPR.
+    pub fn is_high_half(&self, slot: Slot) -> bool {
+        self.specs().any(|spec| spec.slot == slot && self.selects_high_half(spec))
+    }
+
+    pub(super) fn selects_high_half(&self, spec: &Spec) -> bool {
+        match (spec.half, spec.role) {
+            (Half::InIndex, _) => self
+                .resolve(spec)
+                .is_some_and(|found| found.vgpr(Banks(0)).is_some() && self.get(found.field) & 0x80 != 0),
+            (Half::InOpsel, Some(role)) => self.get(vop3::OPSEL) >> role as u8 & 1 != 0,
+            _ => false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn specs(&self) -> impl Iterator<Item = &'static Spec> + Clone + use<> {
+        self.form.get().specs().iter().chain(self.second.get().specs())
+    }
+
+    /// The formats of matrices A and B of an f8f6f4 WMMA: 0 is FP8, 1 BF8, 2 FP6, 3 BF6 and 4 FP4.
+    #[inline]
+    pub fn matrix_formats(&self) -> [u32; 2] {
+        [self.get(wmma::A_FORMAT), self.get(wmma::B_FORMAT_HIGH) << 2 | self.get(wmma::B_FORMAT_LOW)]
+    }
+
+    /// Whether an atomic asks for the old value, by the lowest bit of its temporal hint.
+    #[inline]
+    pub(super) fn atomic_returns(&self) -> bool {
+        self.get(global::TH) & 1 != 0
+    }
+
+    /// The operand that `spec` describes, unless this instruction goes without it.
+    #[inline(always)]
+    pub(super) fn resolve(&self, spec: &Spec) -> Option<Operand> {
+        let Spec { mut field, mut slot, mut access, mut dwords, role, .. } = *spec;
+        if matches!(slot, Slot::ScaleA | Slot::ScaleB) && self.is_prefixed() {
+            field = field.in_prefix();
+        }
+        let mut code = self.get(field);
+        let is_dpp = self.is_dpp();
+        if is_dpp && slot == Slot::Src0 {
+            let low = 32 * self.format().base_length() as u8;
+            field = Field::bits(low + 7, low);
+            code = VGPR + self.get(field);
+        } else if is_dpp && slot == Slot::Dst {
+            access = Access::ReadWrite;
+        }
+        let index_mask = if spec.half == Half::InIndex { 0x7F } else { 0xFF };
+        let vgpr = |code: u32| Value::Vgpr { index: code as u8 & index_mask, role };
+        let source = |code: u32| u8::try_from(code).map_or(vgpr(code), |code| self.scalar_source(spec, code));
+        let value = match spec.codec {
+            Codec::Vgpr => vgpr(code),
+            Codec::Source => source(code),
+            Codec::Scalar => scalar(code as u8),
+            Codec::ScalarPair => scalar(2 * code as u8),
+            Codec::Vcc => Value::Scalar(Sreg::VCC_LO),
+            Codec::Literal => self.scalar_source(spec, if dwords == 2 { LITERAL64 } else { LITERAL }),
+            Codec::Simm => Value::Constant(u64::from(code as i16 as u32)),
+            Codec::Imm => return None,
+            Codec::OppositeVgpr => vgpr(code << 1 | !self.get(vopd::VDSTX) & 1),
+            Codec::MatrixA | Codec::MatrixB => {
+                dwords = match self.matrix_formats()[usize::from(spec.codec == Codec::MatrixB)] {
+                    2 | 3 => 12,
+                    4 => 8,
+                    _ => 16,
+                };
+                source(code)
+            }
+            Codec::FlatAddress => {
+                dwords = 1 + u8::from(self.get(global::SADDR) == u32::from(Sreg::NULL.0));
+                vgpr(code)
+            }
+            Codec::ScratchAddress if self.get(global::SVE) == 0 => Value::Null,
+            Codec::ScratchAddress => vgpr(code),
+            Codec::BufferAddress => match self.get(buffer::OFFEN) + self.get(buffer::IDXEN) {
+                0 => Value::Null,
+                enabled => {
+                    dwords = enabled as u8;
+                    vgpr(code)
+                }
+            },
+            Codec::Returned => self.atomic_returns().then(|| vgpr(code))?,
+            Codec::Exchanged => {
+                if self.atomic_returns() {
+                    (slot, access) = (Slot::Dst, Access::ReadWrite);
+                }
+                vgpr(code)
+            }
+        };
+        Some(Operand { slot, field, access, dwords, value })
+    }
+
+    #[inline]
+    fn scalar_source(&self, spec: &Spec, code: u8) -> Value {
+        let constant = match code {
+            0..128 => return scalar(code),
+            LITERAL => self.literal().map(|literal| spec.number.extend(literal as u32)),
+            LITERAL64 if self.format().base_length() == 1 => {
+                self.literal().map(|literal| spec.number.truncate(literal))
+            }
+            _ => spec.number.inline(code),
+        };
+        constant.map_or(Value::Special(code), Value::Constant)
+    }
+}
+
+#[inline]
+fn scalar(code: u8) -> Value {
+    match Sreg(code) {
+        Sreg::NULL => Value::Null,
+        Sreg(128..) => Value::Special(code),
+        register => Value::Scalar(register),
+    }
+}
