@@ -5,6 +5,8 @@ mod code_object;
 pub mod dump;
 mod error;
 mod family;
+#[doc(hidden)]
+pub mod hsa;
 mod image;
 pub mod isa;
 pub mod logging;
