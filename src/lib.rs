@@ -2,6 +2,7 @@
 
 pub mod address;
 mod code_object;
+pub mod container;
 pub mod dump;
 mod error;
 mod family;
