@@ -83,6 +83,16 @@ pub struct Shift {
     pub new: Offset,
 }
 
+impl Shift {
+    #[inline]
+    pub(crate) fn apply(shifts: &[Shift], old: Offset) -> Offset {
+        match shifts[..shifts.partition_point(|shift| shift.old <= old)].last() {
+            Some(shift) => shift.new + (old - shift.old),
+            None => old,
+        }
+    }
+}
+
 /// Where one function went. Its instructions stay contiguous and in order.
 #[derive(Debug, Clone, Default)]
 pub struct Move {
@@ -97,10 +107,7 @@ pub struct Move {
 impl Move {
     /// Where the instruction at `old` went. For a replaced one, that is its replacement's first word.
     pub fn offset(&self, old: Offset) -> Offset {
-        match self.shifts[..self.shifts.partition_point(|shift| shift.old <= old)].last() {
-            Some(shift) => shift.new + (old - shift.old),
-            None => old,
-        }
+        Shift::apply(&self.shifts, old)
     }
 
     /// Like [`Move::offset`], for an address. Those in the padding behind the function go to its end.

@@ -169,6 +169,14 @@ impl Counts {
         }
     }
 
+    /// Counts one site less for `family`.
+    pub(crate) fn remove(&mut self, family: Family) {
+        self.0.retain(|entry| {
+            entry.1 -= u32::from(entry.0 == family);
+            entry.1 > 0
+        });
+    }
+
     /// The count of one family.
     pub fn get(&self, family: Family) -> u32 {
         self.iter().find(|entry| entry.0 == family).map_or(0, |entry| entry.1)

@@ -30,6 +30,7 @@ encoders! {
     s_monitor_sleep(duration) = S_MONITOR_SLEEP;
     s_mov_b32(dst, src) = S_MOV_B32;
     s_mov_b64(dst, src) = S_MOV_B64;
+    s_and_b32(dst, a, b) = S_AND_B32;
     s_cselect_b32(dst, if_set, if_clear) = S_CSELECT_B32;
     s_cmp_eq_u32(a, b) = S_CMP_EQ_U32;
     s_cmp_lg_u32(a, b) = S_CMP_LG_U32;

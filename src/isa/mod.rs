@@ -24,6 +24,7 @@ mod format;
 mod inst;
 mod opcode;
 mod operand;
+pub mod padding;
 mod registers;
 mod row;
 mod scan;

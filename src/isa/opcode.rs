@@ -87,6 +87,12 @@ impl Op {
         (0..Self::COUNT as u16).map(Self)
     }
 
+    /// The opcode whose [`index`](Self::index) this is.
+    pub const fn from_index(index: usize) -> Self {
+        assert!(index < Self::COUNT);
+        Self(index as u16)
+    }
+
     /// A number below [`Op::COUNT`], for indexing tables.
     #[inline]
     pub const fn index(self) -> usize {

@@ -1,0 +1,141 @@
+//! The bits of SGPRs, M0, EXEC and SCC that are the same on every path.
+
+use super::graph::Exits;
+use super::{Bits, BlockId, Facts};
+use crate::address::Offset;
+use crate::isa::{Class, Inst, Op, ScalarSet, Slot, Sreg, Value, op};
+
+/// What is known of every scalar register. SCC is 0 or 1.
+#[derive(Clone, PartialEq)]
+pub(super) struct Registers([Bits; 128]);
+
+impl Registers {
+    pub const UNKNOWN: Self = Self([Bits::UNKNOWN; 128]);
+
+    pub fn get(&self, register: Sreg) -> Bits {
+        self.0[usize::from(register.0 & 127)]
+    }
+
+    fn set(&mut self, register: Sreg, value: Bits) {
+        self.0[usize::from(register.0 & 127)] = value;
+    }
+
+    fn read(&self, inst: &Inst, slot: Slot, dword: u8) -> Bits {
+        match inst.operand(slot).map(|operand| operand.value) {
+            Some(Value::Scalar(register)) => self.get(register + dword),
+            Some(Value::Constant(value)) => Bits::known((value >> (32 * dword)) as u32),
+            Some(Value::Null) => Bits::known(0),
+            _ => Bits::UNKNOWN,
+        }
+    }
+
+    /// Runs `inst`, which writes the registers in `writes`.
+    pub fn step(&mut self, inst: &Inst, writes: ScalarSet) {
+        let op = inst.op();
+        if op.class() == Class::Unknown || op.class() == Class::Salu && op.is_indexed() {
+            return *self = Self::UNKNOWN;
+        }
+        if op.class() != Class::Salu {
+            return writes.iter().for_each(|register| self.set(register, Bits::UNKNOWN));
+        }
+        let (a, b) = (self.read(inst, Slot::Src0, 0), self.read(inst, Slot::Src1, 0));
+        let low = self.result(inst, a, b);
+        let high = if op == op::S_MOV_B64 { self.read(inst, Slot::Src0, 1) } else { Bits::UNKNOWN };
+        let exec = self.get(Sreg::EXEC_LO);
+        writes.iter().for_each(|register| self.set(register, Bits::UNKNOWN));
+        if let Some(result) = inst.operand(Slot::Dst).filter(|operand| operand.access.writes())
+            && let Value::Scalar(register) = result.value
+        {
+            self.set(register, low);
+            if result.dwords == 2 {
+                self.set(register + 1, high);
+            }
+        }
+        if op == op::S_OR_SAVEEXEC_B32 {
+            self.set(Sreg::EXEC_LO, exec | a);
+        }
+        if let Some(holds) = a.value().zip(b.value()).and_then(|(a, b)| compare(op, a, b)) {
+            self.set(Sreg::SCC, Bits::known(holds.into()));
+        }
+    }
+
+    /// The low word of a scalar operation on `a` and `b`.
+    fn result(&self, inst: &Inst, a: Bits, b: Bits) -> Bits {
+        const LOW: u32 = 0xffff;
+        let count = |bits: Bits| bits.masked(31);
+        let bit = |value| {
+            count(a).map(|index| self.read(inst, Slot::Dst, 0).insert(1 << index, Bits::known(value)))
+        };
+        match inst.op() {
+            op::S_MOV_B32 | op::S_MOV_B64 => a,
+            op::S_MOVK_I32 => Bits::known(inst.simm16() as i16 as u32),
+            op::S_AND_B32 => a & b,
+            op::S_AND_NOT1_B32 => a & !b,
+            op::S_OR_B32 => a | b,
+            op::S_XOR_B32 => a & !b | !a & b,
+            op::S_CSELECT_B32 => a.join(b),
+            op::S_LSHL_B32 => count(b).map(|by| a.shift_left(by)).unwrap_or_default(),
+            op::S_LSHR_B32 => count(b).map(|by| a.shift_right(by)).unwrap_or_default(),
+            op::S_BITSET0_B32 => bit(0).unwrap_or_default(),
+            op::S_BITSET1_B32 => bit(u32::MAX).unwrap_or_default(),
+            op::S_PACK_LL_B32_B16 => b.shift_left(16).insert(LOW, a),
+            op::S_PACK_LH_B32_B16 => b.insert(LOW, a),
+            op::S_PACK_HH_B32_B16 => b.insert(LOW, a.shift_right(16)),
+            op::S_ADD_CO_I32 | op::S_ADD_CO_U32 => a.arithmetic(b, u32::wrapping_add),
+            op::S_SUB_CO_I32 | op::S_SUB_CO_U32 => a.arithmetic(b, u32::wrapping_sub),
+            op::S_MUL_I32 => a.arithmetic(b, u32::wrapping_mul),
+            op::S_ABS_I32 => a.value().map(|a| Bits::known((a as i32).unsigned_abs())).unwrap_or_default(),
+            op::S_OR_SAVEEXEC_B32 | op::S_AND_SAVEEXEC_B32 => self.get(Sreg::EXEC_LO),
+            _ => Bits::UNKNOWN,
+        }
+    }
+}
+
+fn compare(op: Op, a: u32, b: u32) -> Option<bool> {
+    Some(match op {
+        op::S_CMP_EQ_I32 | op::S_CMP_EQ_U32 => a == b,
+        op::S_CMP_LG_I32 | op::S_CMP_LG_U32 => a != b,
+        op::S_CMP_GE_I32 => a as i32 >= b as i32,
+        op::S_CMP_GT_I32 => a as i32 > b as i32,
+        op::S_CMP_LE_I32 => a as i32 <= b as i32,
+        op::S_CMP_LT_I32 => (a as i32) < b as i32,
+        _ => return None,
+    })
+}
+
+pub(super) struct Constants {
+    at_block_starts: Vec<Option<Registers>>,
+}
+
+impl Constants {
+    pub fn new(facts: &Facts) -> Self {
+        let graph = facts.graph();
+        let transfer = |id, registers: &mut Registers| {
+            run(facts, id, graph[id].range.end, registers);
+            if graph[id].leaves {
+                *registers = Registers::UNKNOWN;
+            }
+            Exits::All
+        };
+        let join = |old: &mut Registers, new: &Registers| {
+            let merge = |(old, new): (&mut Bits, &Bits)| std::mem::replace(old, old.join(*new)) != *old;
+            old.0.iter_mut().zip(&new.0).map(merge).fold(false, |any, changed| any | changed)
+        };
+        Self { at_block_starts: graph.forward(|_| Registers::UNKNOWN, transfer, join) }
+    }
+
+    pub fn get(&self, facts: &Facts, register: Sreg, at: Offset) -> Bits {
+        let block = facts.graph().block_at(at);
+        let mut registers = self.at_block_starts[block.index()].clone().unwrap_or(Registers::UNKNOWN);
+        run(facts, block, at, &mut registers);
+        registers.get(register)
+    }
+}
+
+fn run(facts: &Facts, block: BlockId, until: Offset, registers: &mut Registers) {
+    for used in facts.scalar_uses().of(block).iter().take_while(|used| used.at < until) {
+        if !used.writes.is_empty() || used.reads.contains(Sreg::M0) {
+            registers.step(&facts.function.inst(used.at), used.writes);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! A function, as the scan leaves it.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::discover::without_padding;
+use super::{Builder, Control, Jump, word};
+use crate::address::{Addr, Offset};
+use crate::isa::{Inst, Op, Slot, Value, op};
+
+/// Code that is analysed and moved as one: what a symbol names, or several such pieces that direct
+/// branches or fall-through join.
+#[derive(Default)]
+pub struct Function<'a> {
+    pub start: Addr,
+    /// Its instructions, without the padding behind them.
+    pub code: &'a [u8],
+    /// The instructions that the scan's filter selected, in order.
+    pub marks: SmallVec<[Mark; 2]>,
+    /// In order.
+    pub entries: SmallVec<[Entry; 1]>,
+    /// Every `s_get_pc_i64`, in order.
+    pub builders: Vec<Builder>,
+    /// Every jump or call that may leave the function or takes its target from registers, in order.
+    pub jumps: Vec<Jump>,
+    /// Why its instructions must keep their addresses, if they must.
+    pub pin: Option<Pin>,
+    /// The part in which a computed jump may land on any instruction.
+    pub open: Range<Offset>,
+    /// Whether execution can run off its end, where no code of this object follows.
+    pub runs_off: bool,
+    pub(super) starts: WordSet,
+    pub(super) labels: WordSet,
+}
+
+/// An instruction that the scan selected.
+#[derive(Debug, Clone, Copy)]
+pub struct Mark {
+    pub at: Offset,
+    pub op: Op,
+    /// The low half of its first word: the immediate of a SOPP or SOPK instruction.
+    pub simm16: u16,
+}
+
+/// A place where control may come in from outside the function.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub at: Offset,
+    pub kind: EntryKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EntryKind {
+    /// The entry of the kernel with this index.
+    Kernel(u32),
+    /// The second entry of that kernel, 256 bytes on, for firmware that preloads arguments.
+    Preload(u32),
+    /// A function symbol, or a place whose address is taken.
+    Callable,
+}
+
+/// Why a function keeps the address of every instruction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pin {
+    ComputedJump,
+    AmbiguousAddress,
+    HoldsData,
+    BranchAcrossSections,
+}
+
+impl Pin {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::ComputedJump => "a jump computed at run time may land in it",
+            Self::AmbiguousAddress => "an address in it is used in a way that cannot be followed",
+            Self::HoldsData => "it holds data between its instructions",
+            Self::BranchAcrossSections => "a direct branch joins it to code that cannot move with it",
+        }
+    }
+}
+
+/// One bit per word of a function.
+#[derive(Default, Clone)]
+pub(super) struct WordSet(pub SmallVec<[u64; 2]>);
+
+impl WordSet {
+    pub fn covering(bytes: usize) -> Self {
+        Self(SmallVec::from_elem(0, bytes.div_ceil(256)))
+    }
+
+    #[inline]
+    pub fn contains(&self, at: Offset) -> bool {
+        at.0.is_multiple_of(4)
+            && self.0.get(at.index() / 256).is_some_and(|bits| bits >> (at.0 / 4 % 64) & 1 != 0)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, at: Offset) {
+        if let Some(bits) = self.0.get_mut(at.index() / 256) {
+            *bits |= 1 << (at.0 / 4 % 64);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Offset> {
+        self.0.iter().zip((0..).step_by(256)).flat_map(|(&bits, base)| {
+            let remaining = std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
+            remaining.take_while(|&bits| bits != 0).map(move |bits| Offset(base + bits.trailing_zeros() * 4))
+        })
+    }
+}
+
+impl Function<'_> {
+    pub fn size(&self) -> Offset {
+        Offset(self.code.len() as u32)
+    }
+
+    pub fn range(&self) -> Range<Addr> {
+        self.start..self.start + self.size()
+    }
+
+    /// The offset of `address`, if it lies in this function.
+    #[inline]
+    pub fn offset_of(&self, address: Addr) -> Option<Offset> {
+        let offset = (address - self.start) as u64;
+        (offset < self.code.len() as u64).then_some(Offset(offset as u32))
+    }
+
+    pub fn starts_instruction(&self, at: Offset) -> bool {
+        self.starts.contains(at)
+    }
+
+    /// Whether control may arrive at `at` other than from the instruction before, computed jumps aside.
+    pub fn is_label(&self, at: Offset) -> bool {
+        self.labels.contains(at)
+    }
+
+    #[inline]
+    pub fn inst(&self, at: Offset) -> Inst {
+        Inst::decode(&self.code[at.index()..]).expect("the scan decoded it")
+    }
+
+    /// The first word of the instruction at `at`.
+    #[inline]
+    pub fn word(&self, at: Offset) -> u32 {
+        word(self.code, at)
+    }
+
+    /// The instructions that start in `range`.
+    #[inline]
+    pub fn instructions(&self, range: Range<Offset>) -> impl Iterator<Item = (Offset, Inst)> {
+        let mut next = range.start;
+        std::iter::from_fn(move || {
+            let at = Some(next).filter(|&at| at < range.end)?;
+            let inst = self.inst(at);
+            next = at + inst.size();
+            Some((at, inst))
+        })
+    }
+
+    /// Where the instruction after the one at `at` starts, or the function ends.
+    #[inline]
+    pub fn next(&self, at: Offset) -> Offset {
+        (1..=4).map(|words| at + 4 * words).find(|&next| self.starts.contains(next)).unwrap_or(self.size())
+    }
+
+    /// Whether `range` holds nothing but filler.
+    pub fn is_padding(&self, range: Range<Offset>) -> bool {
+        without_padding(&self.code[range.start.index()..range.end.index()]) == 0
+    }
+
+    /// Where the instruction before `at` starts.
+    pub fn previous(&self, at: Offset) -> Option<Offset> {
+        (1..=4).flat_map(|words| at.0.checked_sub(4 * words)).map(Offset).find(|&at| self.starts.contains(at))
+    }
+
+    /// The instructions that always run directly before the one at `at`, nearest first.
+    pub fn leading_to(&self, mut at: Offset) -> impl Iterator<Item = (Offset, Inst)> {
+        std::iter::from_fn(move || {
+            at = self.previous(at).filter(|_| !self.is_label(at))?;
+            Some((at, self.inst(at))).filter(|(_, inst)| Control::of(inst.op()).is_none())
+        })
+    }
+
+    pub fn marks_in(&self, range: Range<Offset>) -> &[Mark] {
+        let first = self.marks.partition_point(|mark| mark.at < range.start);
+        &self.marks[first..first + self.marks[first..].partition_point(|mark| mark.at < range.end)]
+    }
+
+    /// Where the direct branch or call at `mark` leads.
+    #[inline]
+    pub fn branch_target(&self, mark: Mark) -> Option<Addr> {
+        let address = self.start + mark.at;
+        if mark.op == op::S_ADD_PC_I64 {
+            let inst = self.inst(mark.at);
+            let Value::Constant(distance) = inst.operand(Slot::Src0)?.value else { return None };
+            // Unlike other 64-bit operations, this one extends the sign of a 32-bit literal.
+            let distance = if inst.size() == 8 { i64::from(distance as i32) } else { distance as i64 };
+            return Some(address.offset(inst.size().into()).offset(distance));
+        }
+        matches!(Control::of(mark.op)?, Control::Branch | Control::Conditional | Control::Call)
+            .then(|| address.offset(4 + 4 * i64::from(mark.simm16 as i16)))
+    }
+
+    /// The indices of the kernels that start in this function.
+    pub fn kernels(&self) -> impl Iterator<Item = usize> {
+        self.entries.iter().filter_map(|entry| match entry.kind {
+            EntryKind::Kernel(index) => Some(index as usize),
+            _ => None,
+        })
+    }
+
+    pub fn is_callable(&self) -> bool {
+        !self.open.is_empty() || self.entries.iter().any(|entry| entry.kind == EntryKind::Callable)
+    }
+
+    /// Whether a wave that runs this function may also run another.
+    pub fn shares_waves(&self) -> bool {
+        self.is_callable() || self.jumps.iter().any(|jump| jump.leaves(self))
+    }
+
+    pub fn has_entry(&self, at: Offset) -> bool {
+        self.entries.binary_search_by_key(&at, |entry| entry.at).is_ok()
+    }
+
+    pub(super) fn add_entry(&mut self, at: Offset, kind: EntryKind) {
+        let entry = Entry { at, kind };
+        if let Err(index) = self.entries.binary_search(&entry) {
+            self.entries.insert(index, entry);
+            self.labels.insert(at);
+        }
+    }
+}
+
+pub(super) fn index_at(functions: &[Function], address: Addr) -> Option<usize> {
+    let index = functions.partition_point(|function| function.start <= address).checked_sub(1)?;
+    functions[index].offset_of(address).map(|_| index)
+}

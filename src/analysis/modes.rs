@@ -1,0 +1,255 @@
+//! The wave's modes at each instruction: VGPR banks, float modes and the scheduling mode.
+
+use super::graph::Exits;
+use super::{Bits, EntryKind, Facts, Function, Mark, Program};
+use crate::address::Offset;
+use crate::code_object::Kernel;
+use crate::isa::{Banks, Operand, Role, Value, Vgpr, op};
+
+/// A field of a hardware register, as `s_getreg*` and `s_setreg*` encode it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HwReg(pub u16);
+
+impl HwReg {
+    const MODE: u16 = 1;
+    const SCHED_MODE: u16 = 26;
+
+    /// `width` bits of MODE, from bit `first` on.
+    pub const fn mode(first: u16, width: u16) -> Self {
+        Self(Self::MODE | first << 6 | (width - 1) << 11)
+    }
+
+    fn id(self) -> u16 {
+        self.0 & 0x3f
+    }
+
+    pub fn is_mode(self) -> bool {
+        self.id() == Self::MODE
+    }
+
+    fn write(self, register: Bits, source: Bits) -> Bits {
+        let (first, width) = (u32::from(self.0 >> 6 & 31), u32::from(self.0 >> 11) + 1);
+        register.insert(u32::MAX >> (32 - width) << first, source.shift_left(first))
+    }
+}
+
+/// For each operand role, the banks that it may be in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BankSet(u16);
+
+impl BankSet {
+    pub const ANY: Self = Self(u16::MAX);
+
+    #[inline]
+    pub fn only(banks: Banks) -> Self {
+        Self(Role::ALL.iter().fold(0, |set, &role| set | 1 << (4 * role as u8 + banks.get(role))))
+    }
+
+    #[inline]
+    fn of(self, role: Role) -> u16 {
+        self.0 >> (4 * role as u8) & 0xf
+    }
+
+    /// The banks, if there is just one possibility.
+    #[inline]
+    pub fn known(self) -> Option<Banks> {
+        (self.0.count_ones() == 4).then(|| self.lowest())
+    }
+
+    /// One of the possibilities.
+    #[inline]
+    pub fn lowest(self) -> Banks {
+        Role::ALL.iter().fold(Banks(0), |banks, &role| banks.with(role, self.of(role).trailing_zeros() as u8))
+    }
+
+    /// The banks that `role` may be in.
+    #[inline]
+    pub fn candidates(self, role: Role) -> impl Iterator<Item = u8> + use<> {
+        (0..4).filter(move |bank| self.of(role) >> bank & 1 != 0)
+    }
+
+    /// The registers that a VGPR operand may start at; none for other operands.
+    #[inline]
+    pub fn registers(self, operand: &Operand) -> impl Iterator<Item = Vgpr> + use<> {
+        let (index, mut banks) = match operand.value {
+            Value::Vgpr { index, role } => (index, role.map_or(1, |role| self.of(role))),
+            _ => (0, 0),
+        };
+        std::iter::from_fn(move || {
+            let bank = (banks != 0).then(|| banks.trailing_zeros() as u16)?;
+            banks &= banks - 1;
+            Some(Vgpr(bank * 256 + u16::from(index)))
+        })
+    }
+}
+
+/// What is known of the wave's modes at one place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Modes {
+    pub banks: BankSet,
+    mode: Bits,
+    schedule: Bits,
+}
+
+const DENORMALS: HwReg = HwReg::mode(4, 4);
+const FP16_OVERFLOW: HwReg = HwReg::mode(23, 1);
+
+impl Modes {
+    /// What the calling convention promises a function whose callers are unknown.
+    pub(super) fn convention() -> Self {
+        Self { banks: BankSet::only(Banks(0)), mode: Bits::UNKNOWN, schedule: Bits::known(0) }
+    }
+
+    fn at_launch(kernel: &Kernel) -> Self {
+        let mode = DENORMALS.write(Bits::UNKNOWN, Bits::known(kernel.descriptor.denormal_mode().into()));
+        let mode = FP16_OVERFLOW.write(mode, Bits::known(kernel.descriptor.fp16_overflow().into()));
+        Self { mode, ..Self::convention() }
+    }
+
+    /// MODE bits 7:4, as `s_denorm_mode` takes them.
+    pub fn denormals(self) -> Option<u8> {
+        self.mode.masked(0xf << 4).map(|bits| (bits >> 4) as u8)
+    }
+
+    pub fn fp16_overflow(self) -> Option<bool> {
+        self.mode.masked(1 << 23).map(|bit| bit != 0)
+    }
+
+    /// Whether software, not hardware, may be in charge of waits between VALU and memory instructions.
+    #[inline]
+    pub fn may_be_expert(self) -> bool {
+        self.schedule.masked(0b11) != Some(0)
+    }
+
+    fn join(self, other: Self) -> Self {
+        Self {
+            banks: BankSet(self.banks.0 | other.banks.0),
+            mode: self.mode.join(other.mode),
+            schedule: self.schedule.join(other.schedule),
+        }
+    }
+
+    /// The modes after the instruction at `marks[index]`.
+    #[inline]
+    fn after(mut self, function: &Function, index: usize) -> Self {
+        let mark = function.marks[index];
+        match mark.op {
+            op::S_SET_VGPR_MSB => {
+                let banks = BankSet::only(Banks(mark.simm16 as u8));
+                // Directly after a MODE write this instruction may be lost.
+                let before = function.marks[..index].last().filter(|&&before| writes_mode(before));
+                let unreliable = before.is_some_and(|before| function.next(before.at) == mark.at);
+                self.banks = BankSet(banks.0 | if unreliable { self.banks.0 } else { 0 });
+            }
+            op::S_SETREG_B32 | op::S_SETREG_IMM32_B32 => {
+                let literal = (mark.op == op::S_SETREG_IMM32_B32).then(|| function.word(mark.at + 4));
+                let (field, source) = (HwReg(mark.simm16), literal.map_or(Bits::UNKNOWN, Bits::known));
+                if field.is_mode() {
+                    // Whatever field it names, a MODE write takes the banks from its unshifted source.
+                    self.banks = literal.map_or(BankSet::ANY, |value| BankSet::only(Banks::from_mode(value)));
+                    self.mode = field.write(self.mode, source);
+                } else if field.id() == HwReg::SCHED_MODE {
+                    self.schedule = field.write(self.schedule, source);
+                }
+            }
+            op::S_DENORM_MODE => self.mode = DENORMALS.write(self.mode, Bits::known(mark.simm16.into())),
+            _ => {}
+        }
+        self
+    }
+}
+
+fn writes_mode(mark: Mark) -> bool {
+    matches!(mark.op, op::S_SETREG_B32 | op::S_SETREG_IMM32_B32) && HwReg(mark.simm16).is_mode()
+}
+
+/// Knows the modes in which control may pass from one function to another.
+pub(super) trait Boundary {
+    fn modes(&self) -> Modes;
+}
+
+impl Boundary for Modes {
+    fn modes(&self) -> Modes {
+        *self
+    }
+}
+
+/// The calling convention resets the banks, but hand-written code may not, so the truth is collected
+/// from every call and return. Each bit is either set or kept, so one round is enough.
+pub(super) fn at_boundaries(program: &Program) -> Modes {
+    let sharing = || program.functions.iter().filter(|function| function.shares_waves());
+    let launches =
+        sharing().flat_map(Function::kernels).map(|index| Modes::at_launch(&program.object.kernels[index]));
+    let assumed = launches.reduce(Modes::join).unwrap_or_else(Modes::convention);
+    sharing().fold(assumed, |all, function| {
+        let facts = Facts::new(&program.object, function, &function.jumps, &assumed);
+        let exits = function.jumps.iter().filter(|jump| jump.leaves(function));
+        exits.map(|jump| facts.modes(jump.at)).fold(all, Modes::join)
+    })
+}
+
+/// The modes of one function: each entry holds from its offset up to the next.
+pub(super) struct ModeTable(smallvec::SmallVec<[(Offset, Modes); 1]>);
+
+impl ModeTable {
+    pub fn new(facts: &Facts) -> Self {
+        let function = facts.function;
+        let at_entry = |kind| match kind {
+            EntryKind::Kernel(index) | EntryKind::Preload(index) => {
+                Modes::at_launch(&facts.object.kernels[index as usize])
+            }
+            EntryKind::Callable => facts.boundary.modes(),
+        };
+
+        // Most functions never change a mode, and need no flow graph.
+        let first = at_entry(function.entries[0].kind);
+        if function.entries.iter().all(|entry| at_entry(entry.kind) == first)
+            && (!function.shares_waves() || facts.boundary.modes() == first)
+            && (0..function.marks.len()).all(|index| first.after(function, index) == first)
+        {
+            return Self([(Offset(0), first)].into());
+        }
+
+        let graph = facts.graph();
+        let walk = |id, modes: &mut Modes, seen: &mut dyn FnMut(Offset, Modes)| {
+            for index in graph[id].marks.clone() {
+                *modes = modes.after(function, index as usize);
+                // Any offset within the instruction serves as the start of what follows it.
+                seen(function.marks[index as usize].at + 1, *modes);
+            }
+        };
+        let transfer = |id, modes: &mut Modes| {
+            walk(id, modes, &mut |_, _| {});
+            if graph[id].leaves {
+                *modes = modes.join(facts.boundary.modes());
+            }
+            Exits::All
+        };
+        let starts =
+            graph.forward(at_entry, transfer, |old, new| std::mem::replace(old, old.join(*new)) != *old);
+
+        let mut table = smallvec::SmallVec::<[(Offset, Modes); 1]>::new();
+        let mut record = |at, modes| {
+            if table.last().is_none_or(|last| last.1 != modes) {
+                table.push((at, modes));
+            }
+        };
+        for (id, mut modes) in graph.ids().zip(starts.into_iter().flatten()) {
+            record(graph[id].range.start, modes);
+            walk(id, &mut modes, &mut record);
+        }
+        Self(table)
+    }
+
+    /// A reader for ascending offsets from `at` on.
+    #[inline]
+    pub fn cursor(&self, at: Offset) -> impl FnMut(Offset) -> Modes {
+        let mut rest = &self.0[self.0.partition_point(|entry| entry.0 <= at) - 1..];
+        move |at| {
+            while rest.get(1).is_some_and(|next| next.0 <= at) {
+                rest = &rest[1..];
+            }
+            rest[0].1
+        }
+    }
+}

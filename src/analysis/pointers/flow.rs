@@ -1,0 +1,453 @@
+//! Follows PC-derived values through a function, to see what is done with them.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::state::{Content, Contents, Origin, Part, Place, State};
+use super::{Builder, Jump, Uses, scalar, stray_branch};
+use crate::Error;
+use crate::address::{Addr, Offset};
+use crate::analysis::constants::Registers;
+use crate::analysis::graph::Exits;
+use crate::analysis::{BlockId, Control, Facts, Function, Modes};
+use crate::code_object::CodeObject;
+use crate::isa::{Class, Format, Inst, Operand, Slot, Sreg, Value, op};
+
+/// Each round follows values through one more indirect jump.
+const MAX_ROUNDS: usize = 16;
+const SCC: Place = Place::Scalar(Sreg::SCC.0);
+
+#[derive(Default)]
+pub(super) struct Findings {
+    pub builders: Vec<Uses>,
+    /// Return points whose address went where it cannot be followed.
+    pub escaped_returns: BTreeSet<Addr>,
+    pub computed_jumps: BTreeSet<Offset>,
+    /// For each jump through registers: its targets, and whether it has unknown ones.
+    jumps: BTreeMap<Offset, (BTreeSet<Addr>, bool)>,
+}
+
+/// Also fills in the targets of `jumps`, which in turn are edges of the graph that is solved.
+pub(super) fn follow(
+    object: &CodeObject,
+    function: &Function,
+    builders: &[Builder],
+    jumps: &mut [Jump],
+) -> Result<Findings, Error> {
+    for round in 1.. {
+        let mut findings = solve(object, function, builders, jumps);
+        let mut grew = false;
+        for jump in jumps.iter_mut().filter(|jump| is_indirect(&function.inst(jump.at))) {
+            let (mut targets, unknown) = findings.jumps.remove(&jump.at).unwrap_or_default();
+            let is_stray =
+                |&target| function.offset_of(target).is_some_and(|at| !function.starts_instruction(at));
+            if targets.iter().any(is_stray) {
+                return Err(stray_branch(object, function.start + jump.at));
+            }
+            let new = targets.iter().filter(|target| jump.targets.binary_search(target).is_err());
+            if new.into_iter().any(|&target| function.offset_of(target).is_some()) {
+                grew = true;
+                findings.computed_jumps.extend((round == MAX_ROUNDS).then_some(jump.at));
+            }
+            targets.extend(&jump.targets);
+            (jump.targets, jump.unknown) = (targets.into_iter().collect(), unknown || round == MAX_ROUNDS);
+        }
+        if !grew || round == MAX_ROUNDS {
+            findings.builders.iter_mut().for_each(|uses| uses.computes_jump |= grew);
+            return Ok(findings);
+        }
+    }
+    unreachable!("the last round returns")
+}
+
+fn is_indirect(inst: &Inst) -> bool {
+    matches!(Control::of(inst.op()), Some(Control::Jump | Control::IndirectCall))
+}
+
+fn solve(object: &CodeObject, function: &Function, builders: &[Builder], jumps: &[Jump]) -> Findings {
+    let convention = Modes::convention();
+    let facts = Facts::new(object, function, jumps, &convention);
+    let findings =
+        Findings { builders: builders.iter().map(|_| Uses::default()).collect(), ..Findings::default() };
+    let flow = RefCell::new(Flow { facts: &facts, builders, findings });
+    facts.graph().forward(
+        |_| State::default(),
+        |block, state| flow.borrow_mut().block(block, state),
+        |old, new| old.join(new, |origin, part| flow.borrow_mut().base(origin, part)),
+    );
+    flow.into_inner().findings
+}
+
+struct Flow<'f, 'p, 'a> {
+    facts: &'f Facts<'p, 'a>,
+    builders: &'f [Builder],
+    findings: Findings,
+}
+
+impl Flow<'_, '_, '_> {
+    fn block(&mut self, id: BlockId, state: &mut State) -> Exits {
+        let (facts, block) = (self.facts, &self.facts.graph()[id]);
+        let marks = &facts.function.marks[block.marks.start as usize..block.marks.end as usize];
+        let mut start = block.range.start;
+        if state.is_empty() {
+            let matters =
+                |op| op == op::S_GET_PC_I64 || Control::of(op).is_some_and(|c| c != Control::Conditional);
+            start = marks.iter().find(|mark| matters(mark.op)).map_or(block.range.end, |mark| mark.at);
+        }
+        for (at, inst, modes) in facts.walk(start..block.range.end) {
+            Step { flow: self, state, at, inst, modes }.run();
+        }
+        match marks.last() {
+            Some(mark) if matches!(mark.op, op::S_CBRANCH_SCC0 | op::S_CBRANCH_SCC1) && !state.is_empty() => {
+                match self.scc_after_builder(mark.at) {
+                    Some(scc) if scc == (mark.op == op::S_CBRANCH_SCC1) => Exits::Taken,
+                    Some(_) => Exits::Next,
+                    None => Exits::All,
+                }
+            }
+            _ => Exits::All,
+        }
+    }
+
+    /// Generated assembly picks between adding and subtracting a distance by testing its constant sign.
+    fn scc_after_builder(&self, branch: Offset) -> Option<bool> {
+        let function = self.facts.function;
+        let (builder, _) =
+            function.leading_to(branch).take(8).find(|(_, inst)| inst.op() == op::S_GET_PC_I64)?;
+        let mut registers = Registers::UNKNOWN;
+        function
+            .instructions(builder..branch)
+            .for_each(|(_, inst)| registers.step(&inst, inst.scalar_effects().writes));
+        registers.get(Sreg::SCC).value().map(|scc| scc != 0)
+    }
+
+    fn address(&self, origin: Origin, distance: i64) -> Addr {
+        let at = match origin {
+            Origin::Builder(index) => self.builders[index as usize].at,
+            Origin::Call(at) => Offset(at),
+        };
+        (self.facts.function.start + at).offset(4).offset(distance)
+    }
+
+    fn uses(&mut self, origin: Origin) -> Option<&mut Uses> {
+        let Origin::Builder(index) = origin else { return None };
+        Some(&mut self.findings.builders[index as usize])
+    }
+
+    /// The address that `part` is half of.
+    fn whole(&self, origin: Origin, part: Part) -> Option<Addr> {
+        match part {
+            Part::Low(distance) => Some(self.address(origin, distance.into())),
+            _ => None,
+        }
+    }
+
+    fn base(&mut self, origin: Origin, part: Part) {
+        let address = self.whole(origin, part);
+        self.uses(origin).into_iter().for_each(|uses| uses.bases.extend(address));
+    }
+
+    fn escape(&mut self, origin: Origin, part: Part) {
+        let address = self.whole(origin, part);
+        match self.uses(origin) {
+            Some(uses) if part == Part::Computed => uses.leaves_computed_value = true,
+            Some(uses) => uses.escaped.extend(address),
+            None => self.findings.escaped_returns.extend(address),
+        }
+    }
+}
+
+/// The effect of one instruction.
+struct Step<'s, 'f, 'p, 'a> {
+    flow: &'s mut Flow<'f, 'p, 'a>,
+    state: &'s mut State,
+    at: Offset,
+    inst: Inst,
+    modes: Modes,
+}
+
+impl Step<'_, '_, '_, '_> {
+    fn run(mut self) {
+        let followed = match self.inst.op() {
+            op::S_GET_PC_I64 => {
+                let index = self.flow.builders.binary_search_by_key(&self.at, |builder| builder.at);
+                return index.into_iter().for_each(|index| self.write_pc(Origin::Builder(index as u32)));
+            }
+            op::S_CALL_I64 => return self.write_pc(Origin::Call(self.at.0)),
+            op::S_SET_PC_I64 | op::S_SWAP_PC_I64 | op::S_RFE_I64 => return self.jump(),
+            _ if self.state.is_empty() => return,
+            op::S_MOV_B32 | op::S_MOV_B64 | op::V_MOV_B32 | op::V_MOV_B64 | op::V_READFIRSTLANE_B32 => {
+                self.copy(&[Slot::Src0])
+            }
+            op::S_CSELECT_B32 | op::S_CSELECT_B64 | op::V_CNDMASK_B32 => self.copy(&[Slot::Src0, Slot::Src1]),
+            op::V_DUAL => self.dual_moves(),
+            op::V_WRITELANE_B32 => self.write_lane(),
+            op::V_READLANE_B32 => self.read_lane(),
+            op::S_ADD_NC_U64 => self.add_pair(false),
+            op::S_SUB_NC_U64 => self.add_pair(true),
+            op::S_ADD_CO_U32 => self.add_low(false),
+            op::S_SUB_CO_U32 => self.add_low(true),
+            op::S_ADD_CO_CI_U32 => self.add_high(false),
+            op::S_SUB_CO_CI_U32 => self.add_high(true),
+            _ => None,
+        };
+        if followed.is_none() {
+            self.compute();
+        }
+    }
+
+    /// The places that one word of an operand may be.
+    fn places(&self, operand: &Operand, dword: u8) -> impl Iterator<Item = Place> + use<> {
+        let scalar =
+            if let Value::Scalar(first) = operand.value { Some(Place::scalar(first + dword)) } else { None };
+        let vectors = self.modes.banks.registers(operand);
+        scalar.into_iter().chain(vectors.map(move |first| Place::Vector(first.0 + u16::from(dword))))
+    }
+
+    fn read(&self, operand: &Operand, dword: u8) -> Contents {
+        let mut contents = Contents::new();
+        for place in self.places(operand, dword) {
+            contents.extend(self.state.get(place));
+            if let Place::Vector(register) = place {
+                contents.extend(self.state.lanes(crate::isa::Vgpr(register)));
+            }
+        }
+        if contents.is_empty() { Contents::from_elem(None, 1) } else { contents }
+    }
+
+    fn write(&mut self, operand: &Operand, dword: u8, contents: &Contents) {
+        let is_certain = self.places(operand, dword).count() == 1;
+        for place in self.places(operand, dword) {
+            let kept = if is_certain { Contents::new() } else { self.state.get(place) };
+            self.state.set(place, kept.into_iter().chain(contents.iter().copied()).collect());
+        }
+    }
+
+    fn write_pc(&mut self, origin: Origin) {
+        let Some(pair) = self.inst.operand(Slot::Dst) else { return };
+        self.write(&pair, 0, &Contents::from_elem(Some((origin, Part::Low(0))), 1));
+        self.write(&pair, 1, &Contents::from_elem(Some((origin, Part::High(0))), 1));
+    }
+
+    fn constant(&self, operand: &Operand) -> Option<u64> {
+        match operand.value {
+            Value::Constant(value) => Some(value),
+            Value::Scalar(first) => (0..operand.dwords).try_fold(0, |value, dword| {
+                Some(
+                    value
+                        | u64::from(self.flow.facts.constant(first + dword, self.at).value()?)
+                            << (32 * dword),
+                )
+            }),
+            _ => None,
+        }
+    }
+
+    fn copy(&mut self, sources: &[Slot]) -> Option<()> {
+        let result = self.inst.operand(Slot::Dst).filter(|_| !self.inst.is_dpp())?;
+        let sources = sources.iter().flat_map(|&slot| self.inst.operand(slot));
+        let words =
+            [0, 1].map(|dword| sources.clone().flat_map(|source| self.read(&source, dword)).collect());
+        (0..result.dwords).zip(&words).for_each(|(dword, contents)| self.write(&result, dword, contents));
+        Some(())
+    }
+
+    /// Follows a VOPD pair whose halves either move a value or have nothing to do with one.
+    fn dual_moves(&mut self) -> Option<()> {
+        let halves = self.inst.dual_ops()?.map(|op| op.name().ends_with("mov_b32"));
+        let in_slot = |slot| self.inst.operands().filter(move |operand| operand.slot == slot);
+        let mut moved: Vec<_> = in_slot(Slot::Src0).map(|source| self.read(&source, 0)).collect();
+        let others =
+            self.inst.operands().filter(|operand| operand.access.reads() && operand.slot != Slot::Src0);
+        let unrelated = |contents: &Contents| contents[..] == [None];
+        let is_plain = moved.iter().zip(halves).all(|(contents, moves)| moves || unrelated(contents));
+        if !is_plain || !others.into_iter().all(|operand| unrelated(&self.read(&operand, 0))) {
+            return None;
+        }
+        for (result, contents) in in_slot(Slot::Dst).collect::<Vec<_>>().iter().zip(&mut moved) {
+            (0..result.dwords).for_each(|dword| self.write(result, dword, contents));
+        }
+        Some(())
+    }
+
+    fn lane(&self, register: Slot) -> Option<Place> {
+        let mut registers = self.modes.banks.registers(&self.inst.operand(register)?);
+        let Value::Constant(lane) = self.inst.operand(Slot::Src1)?.value else { return None };
+        registers
+            .next()
+            .filter(|_| registers.next().is_none())
+            .map(|register| Place::Lane(register.0, lane as u8 & 31))
+    }
+
+    fn write_lane(&mut self) -> Option<()> {
+        let contents = self.read(&self.inst.operand(Slot::Src0)?, 0);
+        self.state.set(self.lane(Slot::Dst)?, contents);
+        Some(())
+    }
+
+    fn read_lane(&mut self) -> Option<()> {
+        let place @ Place::Lane(register, _) = self.lane(Slot::Src0)? else { return None };
+        let lane = self.state.get(place);
+        let contents = if lane[..] == [None] { self.state.get(Place::Vector(register)) } else { lane };
+        self.write(&self.inst.operand(Slot::Dst)?, 0, &contents);
+        Some(())
+    }
+
+    /// The operand of an addition that holds an address, and the constant in the other one.
+    fn address_and_addend(&self, subtracts: bool) -> Option<(Operand, u64)> {
+        let (mut a, mut b) = (self.inst.operand(Slot::Src0)?, self.inst.operand(Slot::Src1)?);
+        let is_address = |operand| self.read(operand, 0)[..] != [None];
+        if !subtracts && !is_address(&a) {
+            (a, b) = (b, a);
+        }
+        (self.read(&a, 0)[..] != [None]).then(|| self.constant(&b)).flatten().map(|addend| (a, addend))
+    }
+
+    /// Maps every part in `contents`; one that `change` does not know becomes `Computed`.
+    fn map(contents: Contents, change: impl Fn(Origin, Part) -> Option<Part>) -> Contents {
+        let change = |(origin, part)| (origin, change(origin, part).unwrap_or(Part::Computed));
+        contents.into_iter().map(|content| content.map(change)).collect()
+    }
+
+    fn add_pair(&mut self, subtracts: bool) -> Option<()> {
+        let (source, addend) = self.address_and_addend(subtracts)?;
+        let addend = if subtracts { addend.wrapping_neg() } else { addend } as i64;
+        let words = [0, 1].map(|dword| {
+            Self::map(self.read(&source, dword), |_, part| match (dword, part) {
+                (0, Part::Low(distance)) => Some(Part::Low(distance.wrapping_add(addend as i32))),
+                (1, Part::High(distance)) => Some(Part::High(distance.wrapping_add(addend))),
+                _ => None,
+            })
+        });
+        let result = self.inst.operand(Slot::Dst)?;
+        (0..).zip(&words).for_each(|(dword, contents)| self.write(&result, dword, contents));
+        Some(())
+    }
+
+    fn add_low(&mut self, subtracts: bool) -> Option<()> {
+        let (source, addend) =
+            self.address_and_addend(subtracts).map(|(source, addend)| (source, addend as u32))?;
+        let signed = if subtracts { addend.wrapping_neg() } else { addend } as i32;
+        let low = |part| if let Part::Low(distance) = part { Some(distance) } else { None };
+        let sum =
+            Self::map(self.read(&source, 0), |_, part| Some(Part::Low(low(part)?.wrapping_add(signed))));
+        let carry = Self::map(self.read(&source, 0), |_, part| {
+            Some(Part::Carry { from: low(part)?, addend, subtracts })
+        });
+        self.write(&self.inst.operand(Slot::Dst)?, 0, &sum);
+        self.state.set(SCC, carry);
+        Some(())
+    }
+
+    fn add_high(&mut self, subtracting: bool) -> Option<()> {
+        let (source, high_addend) = self.address_and_addend(subtracting)?;
+        let carries = self.state.get(SCC);
+        let sum = Self::map(self.read(&source, 0), |origin, part| {
+            let Part::High(distance) = part else { return None };
+            let mut matching = carries.iter().flatten().filter(|carry| carry.0 == origin);
+            match (matching.next()?.1, matching.next()) {
+                (Part::Carry { from, addend, subtracts }, None)
+                    if from == distance as i32 && subtracts == subtracting =>
+                {
+                    let addend = (high_addend << 32 | u64::from(addend)) as i64;
+                    Some(Part::High(if subtracts {
+                        distance.wrapping_sub(addend)
+                    } else {
+                        distance.wrapping_add(addend)
+                    }))
+                }
+                _ => None,
+            }
+        });
+        self.write(&self.inst.operand(Slot::Dst)?, 0, &sum);
+        self.state.set(SCC, Contents::new());
+        Some(())
+    }
+
+    fn jump(mut self) {
+        let pair = self.inst.operand(Slot::Src0);
+        let [low, high] = [0, 1]
+            .map(|dword| pair.map_or_else(|| Contents::from_elem(None, 1), |pair| self.read(&pair, dword)));
+        let (mut targets, mut unknown) = (Vec::new(), low.contains(&None) || high.contains(&None));
+        for &(origin, part) in low.iter().chain(&high).flatten() {
+            let pairs_with = |other: &Content| match (part, *other) {
+                (Part::Low(low), Some((of, Part::High(high))))
+                | (Part::High(high), Some((of, Part::Low(low)))) => of == origin && high == i64::from(low),
+                _ => false,
+            };
+            let is_whole = if matches!(part, Part::Low(_)) {
+                high.iter().any(pairs_with)
+            } else {
+                low.iter().any(pairs_with)
+            };
+            // A return address is right by itself only as long as nothing is added to it.
+            let is_offset_return =
+                matches!((origin, part), (Origin::Call(_), Part::Low(distance)) if distance != 0);
+            if !is_whole || is_offset_return {
+                self.flow.base(origin, part);
+                self.flow.uses(origin).into_iter().for_each(|uses| uses.computes_jump = true);
+                self.flow.findings.computed_jumps.insert(self.at);
+                unknown = true;
+            } else if let Some(target) = self.flow.whole(origin, part) {
+                self.flow.uses(origin).into_iter().for_each(|uses| uses.jumped_to.extend([target]));
+                targets.push(target);
+            }
+        }
+
+        let is_local = |&target: &Addr| self.flow.facts.function.offset_of(target).is_some();
+        let (any_local, all_local) = (targets.iter().any(is_local), targets.iter().all(is_local));
+        if unknown || !all_local {
+            let target = scalar(&self.inst, Slot::Src0).map(Place::scalar);
+            for (_, origin, part) in self.state.all().filter(|entry| Some(entry.0) != target) {
+                self.flow.escape(origin, part);
+            }
+        }
+        match self.inst.operand(Slot::Dst).filter(|_| self.inst.op() == op::S_SWAP_PC_I64) {
+            Some(_) if any_local => self.write_pc(Origin::Call(self.at.0)),
+            Some(link) => (0..2).for_each(|dword| self.write(&link, dword, &Contents::new())),
+            None => {}
+        }
+        let found = self.flow.findings.jumps.entry(self.at).or_default();
+        found.0.extend(targets);
+        found.1 |= unknown;
+    }
+
+    /// Any other instruction: memory accesses use or leak a value, and the rest compute with it.
+    fn compute(&mut self) {
+        let inst = self.inst;
+        let accesses_memory =
+            matches!(inst.op().class(), Class::Smem | Class::Ds | Class::Vmem | Class::Tensor);
+        let compares =
+            matches!(inst.format(), Format::Sopc | Format::Vopc) || inst.operand(Slot::Dst).is_none();
+        let mut result = Contents::new();
+        for operand in inst.operands().filter(|operand| operand.access.reads()) {
+            for (origin, part) in
+                (0..operand.dwords).flat_map(|dword| self.read(&operand, dword)).flatten().collect::<Vec<_>>()
+            {
+                if accesses_memory && operand.slot != Slot::Addr {
+                    self.flow.escape(origin, part);
+                    self.flow
+                        .uses(origin)
+                        .into_iter()
+                        .for_each(|uses| uses.stores_computed_value |= part == Part::Computed);
+                } else if inst.op() == op::S_PREFETCH_INST {
+                    self.flow.uses(origin).into_iter().for_each(|uses| uses.feeds_prefetch = true);
+                } else if accesses_memory {
+                    self.flow.base(origin, part);
+                    self.flow.uses(origin).into_iter().for_each(|uses| uses.addresses_data = true);
+                } else if !compares {
+                    self.flow.base(origin, part);
+                    result.push(Some((origin, Part::Computed)));
+                }
+            }
+        }
+        inst.scalar_effects()
+            .writes
+            .iter()
+            .for_each(|register| self.state.set(Place::scalar(register), Contents::new()));
+        for operand in inst.operands().filter(|operand| operand.access.writes() && operand.slot == Slot::Dst)
+        {
+            (0..operand.dwords).for_each(|dword| self.write(&operand, dword, &result));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Which registers may hold parts of which PC-derived addresses.
+
+use smallvec::SmallVec;
+
+use crate::isa::{Sreg, Vgpr};
+
+/// More values than this from one origin in one place are no longer told apart, which ends loops.
+const MAX_VALUES: usize = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Place {
+    Scalar(u8),
+    /// All lanes of a VGPR.
+    Vector(u16),
+    Lane(u16, u8),
+}
+
+impl Place {
+    pub fn scalar(register: Sreg) -> Self {
+        Self::Scalar(register.0)
+    }
+}
+
+/// The instruction that read the PC.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Origin {
+    /// The builder with this index.
+    Builder(u32),
+    /// The call at this offset.
+    Call(u32),
+}
+
+/// A 32-bit part of the PC plus a distance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Part {
+    /// Anything computed from it in a way that is not followed.
+    Computed,
+    Low(i32),
+    High(i64),
+    /// The carry out of `Low(from)` plus `addend`, or the borrow if `subtracts`.
+    Carry {
+        from: i32,
+        addend: u32,
+        subtracts: bool,
+    },
+}
+
+/// One thing that a place may hold; `None` is anything that is not derived from the PC.
+pub(super) type Content = Option<(Origin, Part)>;
+pub(super) type Contents = SmallVec<[Content; 2]>;
+
+/// Sorted. A place that is not listed holds `None`.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct State(Vec<(Place, Content)>);
+
+impl State {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn span(&self, first: Place, last: Place) -> std::ops::Range<usize> {
+        self.0.partition_point(|entry| entry.0 < first)..self.0.partition_point(|entry| entry.0 <= last)
+    }
+
+    pub fn get(&self, place: Place) -> Contents {
+        let contents: Contents = self.0[self.span(place, place)].iter().map(|entry| entry.1).collect();
+        if contents.is_empty() { Contents::from_elem(None, 1) } else { contents }
+    }
+
+    /// Everything in any lane of a VGPR.
+    pub fn lanes(&self, register: Vgpr) -> impl Iterator<Item = Content> {
+        self.0[self.span(Place::Lane(register.0, 0), Place::Lane(register.0, 31))].iter().map(|entry| entry.1)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Place, Origin, Part)> {
+        self.0.iter().filter_map(|&(place, content)| content.map(|(origin, part)| (place, origin, part)))
+    }
+
+    pub fn set(&mut self, place: Place, mut contents: Contents) {
+        if let Place::Vector(register) = place {
+            self.0.drain(self.span(Place::Lane(register, 0), Place::Lane(register, 31)));
+        }
+        contents.sort_unstable();
+        contents.dedup();
+        if contents[..] == [None] {
+            contents.clear();
+        }
+        self.0.splice(self.span(place, place), contents.into_iter().map(|content| (place, content)));
+    }
+
+    /// Adds what another path brings. `blurred` is told of each value that is given up for `Computed`.
+    pub fn join(&mut self, other: &Self, mut blurred: impl FnMut(Origin, Part)) -> bool {
+        if self == other {
+            return false;
+        }
+        let absent_from = |state: &Self, place| state.span(place, place).is_empty().then_some((place, None));
+        let mut joined: Vec<_> = (self.0.iter().chain(&other.0).copied())
+            .chain(self.0.iter().flat_map(|entry| absent_from(other, entry.0)))
+            .chain(other.0.iter().flat_map(|entry| absent_from(self, entry.0)))
+            .collect();
+        joined.sort_unstable();
+        joined.dedup();
+        let origin = |entry: &(Place, Content)| (entry.0, entry.1.map(|(origin, _)| origin));
+        for values in joined.chunk_by_mut(|a, b| origin(a) == origin(b)) {
+            if values.len() > MAX_VALUES || matches!(values[0].1, Some((_, Part::Computed))) {
+                for (origin, part) in values.iter_mut().flat_map(|entry| &mut entry.1) {
+                    blurred(*origin, std::mem::replace(part, Part::Computed));
+                }
+            }
+        }
+        joined.dedup();
+        std::mem::replace(&mut self.0, joined) != self.0
+    }
+}

@@ -1,0 +1,114 @@
+//! Which physical VGPRs a function names, and which are live.
+
+use super::{BlockId, Facts, Modes};
+use crate::address::Offset;
+use crate::isa::{Access, Class, Inst, Sreg, VgprSet};
+
+/// Indexed and unknown instructions may touch any register.
+fn touches_all(inst: &Inst) -> bool {
+    let op = inst.op();
+    op.class() == Class::Unknown || op.is_indexed() && op.class() != Class::Salu
+}
+
+pub struct NamedVgprs {
+    pub all: VgprSet,
+    /// Those that a memory access may still be reading or filling, wherever it is.
+    pub in_memory_accesses: VgprSet,
+}
+
+impl NamedVgprs {
+    pub(super) fn new(facts: &Facts) -> Self {
+        let mut named = Self { all: VgprSet::EMPTY, in_memory_accesses: VgprSet::EMPTY };
+        for (_, inst, modes) in facts.walk(Offset(0)..facts.function.size()) {
+            let in_memory = matches!(inst.op().class(), Class::Ds | Class::Vmem | Class::Unknown);
+            let set = if in_memory { &mut named.in_memory_accesses } else { &mut named.all };
+            if touches_all(&inst) {
+                *set = VgprSet::ALL;
+            }
+            for operand in inst.operands() {
+                modes.banks.registers(&operand).for_each(|first| set.insert(first, operand.dwords));
+            }
+        }
+        named.all |= &named.in_memory_accesses;
+        named
+    }
+}
+
+/// The VGPRs whose value may still be read.
+///
+/// A write leaves the lanes that EXEC disables alone, so those are tracked apart: a register can be
+/// dead in the active lanes and live in the others.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LiveVgprs {
+    pub active_lanes: VgprSet,
+    pub inactive_lanes: VgprSet,
+}
+
+pub(super) struct VectorLiveness {
+    at_block_ends: Vec<LiveVgprs>,
+}
+
+impl VectorLiveness {
+    pub fn new(facts: &Facts) -> Self {
+        let graph = facts.graph();
+        let join = |old: &mut LiveVgprs, new: &LiveVgprs| {
+            let before = old.clone();
+            old.active_lanes |= &new.active_lanes;
+            old.inactive_lanes |= &new.inactive_lanes;
+            *old != before
+        };
+        Self {
+            at_block_ends: graph.backward(|id, live| run_back(facts, id, graph[id].range.start, live), join),
+        }
+    }
+
+    /// What is live before the instructions of `block` from `at` on.
+    pub fn at(&self, facts: &Facts, block: BlockId, at: Offset) -> LiveVgprs {
+        let mut live = self.at_block_ends[block.index()].clone();
+        run_back(facts, block, at, &mut live);
+        live
+    }
+}
+
+fn run_back(facts: &Facts, block: BlockId, to: Offset, live: &mut LiveVgprs) {
+    let block = &facts.graph()[block];
+    if block.leaves {
+        *live = LiveVgprs { active_lanes: VgprSet::ALL, inactive_lanes: VgprSet::ALL };
+    }
+    for (at, inst, modes) in facts.walk(to..block.range.end).collect::<Vec<_>>().iter().rev() {
+        if inst.scalar_effects().writes.contains(Sreg::EXEC_LO) {
+            // Any lane may change sides, but with all of them on there are no inactive ones.
+            let next = *at + inst.size();
+            if next >= block.range.end || !facts.exec_is_full(next) {
+                live.active_lanes |= &live.inactive_lanes;
+            }
+            live.inactive_lanes = live.active_lanes.clone();
+        }
+        step_back(inst, modes, live);
+    }
+}
+
+fn step_back(inst: &Inst, modes: &Modes, live: &mut LiveVgprs) {
+    if touches_all(inst) {
+        return *live = LiveVgprs { active_lanes: VgprSet::ALL, inactive_lanes: VgprSet::ALL };
+    }
+    let op = inst.op();
+    for operand in inst.operands().filter(|operand| operand.access == Access::Write) {
+        let mut candidates = modes.banks.registers(&operand);
+        if let (Some(first), None) = (candidates.next(), candidates.next()) {
+            live.active_lanes.remove(first, operand.dwords);
+            if op.class() == Class::Wmma {
+                live.inactive_lanes.remove(first, operand.dwords);
+            }
+        }
+    }
+    let other_lanes = op.is_cross_lane() || inst.is_dpp();
+    for operand in inst.operands().filter(|operand| operand.access.reads()) {
+        for first in modes.banks.registers(&operand) {
+            live.active_lanes.insert(first, operand.dwords);
+            if other_lanes {
+                live.inactive_lanes.insert(first, operand.dwords);
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! `tensor-multicast`: a tensor load with a non-zero multicast mask hangs A0.
+//!
+//! Trigger: `tensor_load_to_lds`, unless the mask, the low half of the first SGPR of descriptor
+//! group 1, is known to be zero. The mask is cleared first, and put back afterwards only if
+//! something other than a tensor load looks at it.
+
+use super::Rule;
+use crate::Family;
+use crate::isa::{ScalarSet, Sreg, Value, asm, field, op};
+use crate::patch::site::{Reason, Site};
+use crate::patch::waits::SA_SDST;
+
+const MASK: u32 = 0xffff;
+const GROUP_SIZE: u8 = 8;
+const SGPRS: ScalarSet = ScalarSet::range(Sreg(0), 106);
+
+pub const RULE: Rule = Rule {
+    family: Family::TensorMulticast,
+    ops: &[op::TENSOR_LOAD_TO_LDS],
+    applies: |site| site.facts().constant(mask_register(site), site.at).masked(MASK) != Some(0),
+    rewrite,
+};
+
+fn mask_register(site: &Site) -> Sreg {
+    Sreg(site.inst.get(field::tensor::GROUP1) as u8 & 127)
+}
+
+fn rewrite(site: &mut Site) -> Result<(), Reason> {
+    let (load, mask) = (site.inst, mask_register(site));
+    if load.get(field::tensor::GROUP1) > 127
+        || !SGPRS.contains(mask)
+        || !SGPRS.contains(mask + (GROUP_SIZE - 1))
+    {
+        return Err("its descriptor group 1 is not eight ordinary SGPRs");
+    }
+    let covers = |value, dwords| matches!(value, Value::Scalar(first) if ScalarSet::range(first, dwords).contains(mask));
+    if load.operands().filter(|operand| covers(operand.value, operand.dwords)).count() > 1 {
+        return Err("the register that holds its multicast mask is part of another descriptor group too");
+    }
+    let is_read_again = site.facts().live_scalars_after(site.at).low_halves.contains(mask);
+    let saved = is_read_again.then(|| site.scratch_sgprs(1)).transpose()?;
+    if let Some(saved) = saved {
+        site.emit(asm::s_mov_b32(saved, mask));
+    }
+    site.emit(asm::s_pack_hh_b32_b16(mask, 0, mask));
+    site.emit(SA_SDST.wait());
+    site.emit_like_original(load);
+    if let Some(saved) = saved {
+        site.emit(asm::s_mov_b32(mask, saved));
+        site.emit(SA_SDST.wait());
+    }
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! Each family, assembly in and assembly out.
+
+mod harness;
+mod memory;
