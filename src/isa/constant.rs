@@ -13,7 +13,7 @@ pub(super) enum Number {
 }
 
 /// The code of inline 0. The codes of 1 to 64 follow, then those of -1 to -16.
-pub(super) const ZERO: u8 = 128;
+const ZERO: u8 = 128;
 const MINUS_ONE: u8 = 193;
 const FIRST_FLOAT: u8 = 240;
 

@@ -1,11 +1,11 @@
 //! Builds instructions from an opcode and operands, with the bits that LLVM's assembler would choose.
 
-use super::constant::{Number, ZERO};
+use super::constant::Number;
 use super::field::{buffer, global, smem, vop3, vop3p};
 use super::form::{Codec, Form, FormId, Half, Spec, is_dual};
 use super::row::{Modifiers, implicit};
 use super::source::{LITERAL, LITERAL64, VGPR};
-use super::{BankNeeds, Field, Format, Inst, Op, Slot, Sreg, Vgpr};
+use super::{BankNeeds, Field, Format, Inst, Op, Sreg, Vgpr};
 
 /// An operand to encode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,9 +134,6 @@ impl Draft {
     }
 
     fn fill_vop3(&mut self, form: &Form) {
-        if form.specs().last().is_some_and(|spec| spec.slot == Slot::Src1) {
-            self.set(vop3::SRC2, ZERO.into());
-        }
         if form.writes & implicit::EXEC != 0 {
             self.set(vop3::VDST, Sreg::EXEC_LO.0.into());
         }
@@ -145,7 +142,7 @@ impl Draft {
                 self.set(vop3p::OPSEL_HI, 3);
                 self.set(vop3p::OPSEL_HI2, 1);
             }
-            Modifiers::Matrix | Modifiers::SparseMatrix => self.set(vop3p::OPSEL_HI, 3),
+            Modifiers::Matrix => self.set(vop3p::OPSEL_HI, 3),
             Modifiers::Scales => self.set(vop3p::SRC2, VGPR),
             _ => {}
         }
@@ -162,7 +159,9 @@ impl Draft {
         use Codec::*;
         let code = match (spec.codec, arg) {
             (Source | MatrixA | MatrixB, Arg::Vgpr(register)) => VGPR + self.vgpr(spec, register)?,
-            (Vgpr | FlatAddress | Exchanged, Arg::Vgpr(register)) => self.vgpr(spec, register)?,
+            (Vgpr | FlatAddress | BufferData | Exchanged, Arg::Vgpr(register)) => {
+                self.vgpr(spec, register)?
+            }
             (ScratchAddress | BufferAddress | Returned, Arg::Vgpr(register)) => {
                 let enable = match spec.codec {
                     ScratchAddress => global::SVE,

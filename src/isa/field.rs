@@ -40,19 +40,19 @@ impl Field {
 
     /// The largest value.
     #[inline]
-    pub(super) const fn max(self) -> u32 {
+    pub const fn max(self) -> u32 {
         ((1u64 << (self.width % 64)) - 1) as u32
     }
 
     /// The value, given the word that holds the field.
     #[inline]
-    pub(super) const fn extract(self, word: u32) -> u32 {
+    pub const fn extract(self, word: u32) -> u32 {
         word >> (self.low % 32) & self.max()
     }
 
     /// `word` with the low bits of `value` in this field.
     #[inline]
-    pub(super) const fn insert(self, word: u32, value: u32) -> u32 {
+    pub const fn insert(self, word: u32, value: u32) -> u32 {
         word & !(self.max() << (self.low % 32)) | (value & self.max()) << (self.low % 32)
     }
 }
@@ -95,11 +95,16 @@ fields! {
     }
     /// What VOP3P's modifier bits mean in a WMMA. The f8f6f4 opcode has formats where others have reuse bits.
     wmma {
-        ABS_C 10:10, INDEX_KEY 11:11, A_REUSE 13:13, B_REUSE 14:14, NEG_C 63:63,
+        ABS_C 10:10, INDEX_KEY 12:11, A_REUSE 13:13, B_REUSE 14:14, NEG_C 63:63,
         A_FORMAT 13:11, B_FORMAT_HIGH 14:14, B_FORMAT_LOW 60:59,
     }
     /// What they mean in a scale prefix. See [`Field::in_prefix`].
     scale { B_FORMAT 9:8, A_ROW 11:11, A_REUSE 13:13, B_REUSE 14:14, B_ROW 59:59, A_FORMAT 62:61 }
+    /// A DPP word, counted from its own first bit. DPP8 has only SRC0 and LANE_SELECTS.
+    dpp {
+        SRC0 7:0, DPP_CTRL 16:8, FI 18:18, BC 19:19, SRC0_NEG 20:20, SRC0_ABS 21:21, SRC1_NEG 22:22, SRC1_ABS 23:23,
+        BANK_MASK 27:24, ROW_MASK 31:28, LANE_SELECTS 31:8,
+    }
     /// VOPD. VDSTY lacks its lowest bit, which is the opposite of VDSTX's.
     vopd { SRCX0 8:0, VSRCX1 16:9, OPY 21:17, OPX 25:22, SRCY0 40:32, VSRCY1 48:41, VDSTY 55:49, VDSTX 63:56 }
     /// VOPD3.
@@ -120,5 +125,5 @@ fields! {
         OFFEN 62:62, IDXEN 63:63, VADDR 71:64, IOFFSET 95:72,
     }
     /// Tensor transfers. Each group names the first SGPR of a part of the descriptor.
-    tensor { NV 7:7, SCOPE 51:50, TH 54:52, GROUP0 71:64, GROUP1 79:72, GROUP2 87:80, GROUP3 95:88 }
+    tensor { R128 4:4, NV 7:7, SCOPE 51:50, TH 54:52, GROUP0 71:64, GROUP1 79:72, GROUP2 87:80, GROUP3 95:88 }
 }

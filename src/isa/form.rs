@@ -36,6 +36,8 @@ pub(super) enum Codec {
     BufferAddress,
     /// The result of an atomic, present only if one is asked for.
     Returned,
+    /// The data of a buffer load or store, which may be followed by a fault status.
+    BufferData,
     /// The data of a buffer atomic, overwritten if a result is asked for.
     Exchanged,
 }
@@ -231,7 +233,7 @@ const fn place(part: Part, format: Format, is_y: bool) -> (Field, Codec) {
         (Flat | Global | Scratch, Data0 | LdsFrom) => (global::VSRC, Vgpr),
         (Flat | Global | Scratch, Saddr) => (global::SADDR, Scalar),
 
-        (Buffer, Vdata) => (buffer::VDATA, Vgpr),
+        (Buffer, Vdata) => (buffer::VDATA, Codec::BufferData),
         (Buffer, Vaddr) => (buffer::VADDR, Codec::BufferAddress),
         (Buffer, Sbase) => (buffer::RSRC, Scalar),
         (Buffer, Soffset) => (buffer::SOFFSET, Scalar),

@@ -5,7 +5,7 @@ use std::{fmt, iter};
 use super::field::{sop, vopd, vopd3};
 use super::form::{FormId, is_dual};
 use super::format::is_dpp_selector;
-use super::source::{FLAT_SCRATCH_BASE_HI, FLAT_SCRATCH_BASE_LO};
+use super::source::{DPP16, FLAT_SCRATCH_BASE_HI, FLAT_SCRATCH_BASE_LO};
 use super::{Field, Format, Op, op};
 
 /// Why bytes are no instruction.
@@ -190,6 +190,17 @@ impl Inst {
         self.len as u32 == self.format.base_length() + 1
             && self.format.allows_dpp()
             && is_dpp_selector(self.get(self.format.sources()[0]))
+    }
+
+    /// The source code that announces the DPP word, and that word.
+    #[inline]
+    pub fn dpp(&self) -> Option<(u8, u32)> {
+        self.is_dpp()
+            .then(|| (self.get(self.format.sources()[0]) as u8, self.words[usize::from(self.len) - 1]))
+    }
+
+    pub(super) fn dpp16(&self) -> Option<u32> {
+        self.dpp().and_then(|(selector, word)| (selector == DPP16).then_some(word))
     }
 
     /// Whether it touches VGPR lanes other than each active lane's own, by its opcode or by DPP.

@@ -197,6 +197,12 @@ impl Inst {
                 }
             },
             Codec::Returned => self.atomic_returns().then(|| vgpr(code))?,
+            Codec::BufferData => {
+                if self.get(buffer::TFE) != 0 {
+                    (dwords, access) = (dwords + 1, Access::ReadWrite);
+                }
+                vgpr(code)
+            }
             Codec::Exchanged => {
                 if self.atomic_returns() {
                     (slot, access) = (Slot::Dst, Access::ReadWrite);

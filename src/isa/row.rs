@@ -83,8 +83,8 @@ pub(super) enum Modifiers {
     Packed,
     Mix,
     Matrix,
+    /// A matrix instruction without reuse bits.
     FixedMatrix,
-    SparseMatrix,
     MatrixFormats,
     Scales,
     TwoOffsets,

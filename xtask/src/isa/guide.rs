@@ -1,11 +1,13 @@
 //! What the ISA guide says and LLVM's instruction descriptions do not, by mnemonic.
 
-/// Whether a mnemonic matches one of the space-separated patterns, in which one `*` stands for any text.
+/// Whether a mnemonic matches one of the space-separated patterns, in which `*` stands for any text.
 pub fn is(name: &str, patterns: &str) -> bool {
-    patterns.split_whitespace().any(|pattern| match pattern.split_once('*') {
-        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => name == pattern,
-    })
+    patterns.split_whitespace().any(|pattern| matches(name, pattern))
+}
+
+fn matches(name: &str, pattern: &str) -> bool {
+    let Some((start, pattern)) = pattern.split_once('*') else { return name == pattern };
+    name.strip_prefix(start).is_some_and(|rest| (0..=rest.len()).any(|skip| matches(&rest[skip..], pattern)))
 }
 
 pub fn class(name: &str, format: &str) -> &'static str {
@@ -74,9 +76,8 @@ pub fn modifiers(name: &str, format: &str) -> &'static str {
         ("v_fma_mix*", "Mix"),
         ("v_wmma_ld_scale*", "Scales"),
         ("v_wmma_*_f8f6f4", "MatrixFormats"),
-        ("v_wmma_*_f4", "FixedMatrix"),
-        ("v_swmmac_*", "SparseMatrix"),
-        ("v_wmma_*", "Matrix"),
+        ("v_wmma_*_f4 v_wmma_*_iu4 v_swmmac_*_iu4 v_wmma_*_16x16x16_* v_swmmac_*_16x16x32_*", "FixedMatrix"),
+        ("v_wmma_* v_swmmac_*", "Matrix"),
     ];
     match format {
         _ if let Some((_, found)) = BY_NAME.iter().find(|(patterns, _)| is(name, patterns)) => found,
@@ -84,7 +85,7 @@ pub fn modifiers(name: &str, format: &str) -> &'static str {
         "Ds" if name.contains("_2addr_") => "TwoOffsets",
         "Ds" => "Plain",
         _ if name.contains("_atomic_") => "Atomic",
-        _ if name.contains("_store_") || name == "tensor_save" => "Store",
+        _ if is(name, "*_store_* tensor_save tensor_stop") => "Store",
         _ => "Plain",
     }
 }
