@@ -15,6 +15,8 @@ use super::{Error, Pieces, Within};
 
 /// The most zeros put before the new segment, and the most that it is aligned to.
 const MAX_PADDING: u64 = 1 << 32;
+/// No host has a larger address space.
+const MAX_ADDRESS: u64 = 1 << 57;
 
 type Segment = elf::ProgramHeader64<LE>;
 
@@ -104,10 +106,10 @@ fn append_segment<'a>(
     let count = u16::try_from(segments.len() + 1).ok().filter(|&count| count != elf::PN_XNUM);
     let count = count.ok_or(Error::new("there are too many program headers"))?;
     let table_size = usize::from(count) * size_of::<Segment>();
-    let content_start = table_size.next_multiple_of(ALIGNMENT);
-    let size = (content_start + content.size()) as u64;
-    let (offset, address, alignment) = free_place(&segments, host.file.len() as u64, size)
+    let (offset, address, alignment) = free_place(&segments, host.file.len() as u64)
         .ok_or(Error::new("the program headers leave no place for another segment"))?;
+    let content_start = (offset as usize + table_size).next_multiple_of(ALIGNMENT) - offset as usize;
+    let size = (content_start + content.size()) as u64;
 
     let word = |value| U64::new(LE, value);
     let segment = |kind, size, alignment| Segment {
@@ -136,22 +138,27 @@ fn append_segment<'a>(
     Ok((offset + content_start as u64, address + content_start as u64))
 }
 
-/// The offset, address and alignment of a segment of `size` bytes, behind all else in the file and in memory.
-fn free_place(segments: &[Segment], file_size: u64, size: u64) -> Option<(u64, u64, u64)> {
+/// The offset, address and alignment of a segment behind all else in the file and in memory.
+fn free_place(segments: &[Segment], file_size: u64) -> Option<(u64, u64, u64)> {
     let loads = || segments.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD);
+    let (first, last) = (loads().next()?, loads().next_back()?);
     let alignment = loads().map(|load| load.p_align(LE)).max()?.max(ALIGNMENT as u64);
     let memory_end = loads().map(|load| load.p_vaddr(LE).saturating_add(load.p_memsz(LE))).max()?;
-    let mut offset = file_size.checked_next_multiple_of(alignment)?;
-    let mut address = memory_end.checked_next_multiple_of(alignment)?;
+    if !alignment.is_power_of_two() || alignment > MAX_PADDING || memory_end > MAX_ADDRESS {
+        return None;
+    }
+    let mut offset = file_size.next_multiple_of(alignment);
+    let mut address = memory_end.next_multiple_of(alignment);
     // Linux before 5.18 takes a program's headers to be as far from its start in memory as in the file.
     if segments.iter().any(|segment| segment.p_type(LE) == elf::PT_INTERP) {
-        let first = loads().next()?;
         let base = first.p_vaddr(LE).checked_sub(first.p_offset(LE))?;
         offset = offset.max(address.checked_sub(base)?);
-        address = offset.checked_add(base)?;
+        address = offset + base;
     }
-    (offset - file_size <= MAX_PADDING && address.checked_add(size).is_some())
-        .then_some((offset, address, alignment))
+    // GNU strip puts the headers straight behind the last segment's bytes, and spoils the file unless
+    // that agrees with their address.
+    let skew = (last.p_offset(LE).wrapping_add(last.p_filesz(LE)) % alignment).next_multiple_of(8);
+    (offset - file_size <= MAX_PADDING).then_some((offset + skew, address + skew, alignment))
 }
 
 fn retarget_wrapper(wrapper: &Wrapper<'_>, target: u64, edits: &mut Edits<'_>) -> Result<(), Error> {

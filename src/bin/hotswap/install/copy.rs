@@ -37,7 +37,8 @@ fn copy_file<T: Send>(
 ) -> anyhow::Result<(Vec<Scanned<T>>, Option<PathBuf>)> {
     let is_folder = output.is_dir() || output.as_os_str().as_bytes().ends_with(b"/");
     let output = node.path.file_name().filter(|_| is_folder).map_or(output.into(), |name| output.join(name));
-    if let (Some(input), Ok(existing)) = (node.file(), fs::metadata(&output))
+    let real = paths::resolved(&output)?;
+    if let (Some(input), Ok(existing)) = (node.file(), fs::metadata(&real))
         && paths::is_same_file(input, &existing)
     {
         return Err(usage(format!(
@@ -49,8 +50,8 @@ fn copy_file<T: Send>(
         if matches!(product, Product::Nothing) {
             return Ok(false);
         }
-        fs::create_dir_all(paths::parent(&output))?;
-        publish(&output, |file| write(file, node, bytes, product, &scanner.session.workers)).map(|()| true)
+        fs::create_dir_all(paths::parent(&real))?;
+        publish(&real, |file| write(file, node, bytes, product, &scanner.session.workers)).map(|()| true)
     });
     Ok((scanned, written.unwrap_or(Ok(false))?.then_some(output)))
 }
@@ -101,10 +102,7 @@ fn copy_tree<T: Send>(
 
 /// The real path of `output`, once it is known to be free and apart from the input.
 fn checked_tree_output(install: &Install, output: &Path) -> anyhow::Result<PathBuf> {
-    let absolute = std::path::absolute(output)?;
-    let existing = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"));
-    let real = fs::canonicalize(existing)?.join(absolute.strip_prefix(existing)?);
-    let real: PathBuf = real.components().collect();
+    let real = paths::resolved(output)?;
     if install.folder.as_ref().is_some_and(|input| real.starts_with(input)) {
         return Err(usage(format!(
             "{} is within the input, which is never changed; name another output",

@@ -13,12 +13,10 @@ pub(super) const STAGING_PREFIX: &str = ".hotswap-";
 
 /// Lets `write` fill a new file, which then takes the place of `path`.
 pub fn publish(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    let path = match fs::metadata(path) {
-        // A device or a pipe, such as /dev/null, must not be replaced.
-        Ok(existing) if !existing.is_file() => return write(&File::options().write(true).open(path)?),
-        Ok(_) => &fs::canonicalize(path)?,
-        Err(_) => path,
-    };
+    // A device or a pipe, such as /dev/null, must not be replaced.
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return write(&File::options().write(true).open(path)?);
+    }
     let mut builder = tempfile::Builder::new();
     let staged = builder.prefix(STAGING_PREFIX).permissions(Permissions::from_mode(0o666));
     let staged = staged.tempfile_in(paths::parent(path))?;

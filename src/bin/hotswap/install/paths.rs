@@ -31,6 +31,20 @@ pub fn in_real_folder(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
+/// Where `path` will lead once its missing folders exist: absolute, and with no link or `..` in it.
+pub fn resolved(path: &Path) -> io::Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for component in std::path::absolute(path)?.components() {
+        if component == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(component);
+            real = fs::canonicalize(&real).unwrap_or(real);
+        }
+    }
+    Ok(real)
+}
+
 /// The way from `folder` to `path`. Both are absolute, and no folder in them is a link.
 pub fn relative(folder: &Path, path: &Path) -> PathBuf {
     let shared = folder.components().zip(path.components()).take_while(|(a, b)| a == b).count();

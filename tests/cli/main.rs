@@ -1,0 +1,10 @@
+//! The `hotswap` command, and the containers that it reads and writes.
+
+mod bundles;
+mod command;
+mod fixtures;
+mod hosts;
+mod kpack;
+mod scratch;
+mod trees;
+mod wheels;
