@@ -149,3 +149,14 @@ pub fn mutate(file: &[u8], places: &[std::ops::Range<usize>], rounds: usize) -> 
     };
     (0..rounds).filter(is_refused).count()
 }
+
+/// A rewritten [`B0`] in which the `s_nop 0` before its first load is `s_endpgm`.
+pub fn without_its_nop(object: &[u8]) -> Vec<u8> {
+    const S_NOP_0: [u8; 4] = 0xbf80_0000u32.to_le_bytes();
+    const S_ENDPGM: [u8; 4] = 0xbfb0_0000u32.to_le_bytes();
+    const GLOBAL_LOAD_B32: [u8; 4] = 0xee05_0000u32.to_le_bytes();
+    let mut object = object.to_vec();
+    let offset = memchr::memmem::find(&object, [S_NOP_0, GLOBAL_LOAD_B32].as_flattened()).unwrap();
+    object[offset..][..4].copy_from_slice(&S_ENDPGM);
+    object
+}

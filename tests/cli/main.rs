@@ -2,6 +2,7 @@
 
 mod bundles;
 mod command;
+mod diff;
 mod fixtures;
 mod hosts;
 mod kpack;

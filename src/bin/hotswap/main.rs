@@ -3,11 +3,13 @@
 mod account;
 mod completions;
 mod controls;
+mod diff;
 mod extract;
 mod families;
 mod inspect;
 mod install;
 mod rewrite;
+mod source;
 mod summary;
 
 use std::fmt::Display;
@@ -42,6 +44,7 @@ struct Cli {
 enum Command {
     Inspect(inspect::Args),
     Rewrite(rewrite::Args),
+    Diff(diff::Args),
     Extract(extract::Args),
     Families(families::Args),
     Completions(completions::Args),
@@ -66,6 +69,7 @@ fn run(Cli { command, controls }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Inspect(args) => inspect::run(args, &session()?),
         Command::Rewrite(args) => rewrite::run(args, &session()?),
+        Command::Diff(args) => diff::run(args, &session()?),
         Command::Extract(args) => extract::run(args, &session()?),
         Command::Families(args) => families::run(args),
         Command::Completions(args) => completions::run(args),
