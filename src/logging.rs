@@ -26,6 +26,11 @@ pub const KERNEL: &str = "hotswap::kernel";
 /// Every target.
 pub const TARGETS: [&str; 3] = [TOOL, OBJECT, KERNEL];
 
+/// The message for an object that was changed.
+pub const REWRITTEN: &str = "rewritten";
+/// The message for an object that goes on as it is.
+pub const NOTHING_NEEDED: &str = "nothing needed";
+
 static ERRORS_REACH_STDERR: AtomicBool = AtomicBool::new(false);
 
 /// Starts the log, unless one is running. A file that cannot be opened costs a warning, and
@@ -75,7 +80,7 @@ pub fn report(object: &dyn Display, report: &Report<'_>, elapsed: Duration) {
         kernels_changed = report.kernels.len(),
         patches = %report.patches,
         "{}",
-        if changed { "rewritten" } else { "nothing needed" }
+        if changed { REWRITTEN } else { NOTHING_NEEDED }
     );
     report.kernels.iter().for_each(|changed| kernel(object, changed));
     for warning in &report.warnings {

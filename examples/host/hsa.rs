@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use std::fs::File;
 use std::io::Write;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::ptr::{null, null_mut};
 
@@ -112,6 +113,21 @@ impl Hsa {
             }
         })?;
         Ok(Reader { hsa: self, handle, route, bytes: PhantomData })
+    }
+
+    /// A reader on a file that is open already.
+    pub fn file_reader(&self, file: &File) -> Result<Reader<'_>, Failure> {
+        let create = self.api.code_object_reader_create_from_file;
+        // SAFETY: the file is open.
+        let reader: hsa_code_object_reader_t =
+            result_of(|reader| unsafe { hsa_call!(create, file.as_raw_fd(), reader) })?;
+        Ok(Reader { hsa: self, handle: reader.handle, route: Route::File, bytes: PhantomData })
+    }
+
+    /// A load into the null executable. Tools do their part, and then the runtime turns it down.
+    pub fn load_into_nothing(&self, gpu: usize, reader: &Reader<'_>) -> hsa_status_t {
+        let nothing = ManuallyDrop::new(Executable { hsa: self, handle: hsa_executable_t::default() });
+        nothing.load(gpu, reader).map_or_else(|failure| failure.0, |()| HSA_STATUS_SUCCESS)
     }
 
     pub fn executable(&self) -> Executable<'_> {

@@ -5,6 +5,8 @@
 //! hotswap run --log info -- target/debug/examples/host kernel.co
 //! ```
 
+// The simulator's tests use more of it than this program does.
+#[allow(dead_code)]
 pub mod hsa;
 
 use std::fs;

@@ -123,11 +123,12 @@ pub unsafe fn attach(root: *mut HsaApiTable) -> bool {
     let gpus = unsafe { Gpu::all(&below) };
     let needed = !gpus.as_ref().is_ok_and(|gpus| gpus.iter().all(|gpu| gpu.verdict(stepping).passes()));
     let rival = needed.then(|| AmdHook::in_table(&below)).flatten();
-    if let Some(AmdHook { library, complete: true, remedy }) = rival {
-        logging::alert(format_args!(
-            "AMD's {library} already rewrites for A0 here, so hotswap stands aside; to use hotswap, {remedy}"
-        ));
-        return true;
+    if let Some(AmdHook { library, complete, remedy }) = rival {
+        let effect = if complete { "hotswap stands aside" } else { "loads on A0 will fail" };
+        logging::alert(format_args!("AMD's {library} is active too, so {effect}; to use hotswap, {remedy}"));
+        if complete {
+            return true;
+        }
     }
 
     let gpus = gpus.unwrap_or_default();

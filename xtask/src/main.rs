@@ -1,12 +1,16 @@
 //! Chores of the project, run as `cargo xtask NAME`.
 
 mod corpus;
+mod demo;
 mod isa;
+mod packages;
 
 use clap::Parser;
 
 #[derive(Parser)]
 enum Task {
+    /// Load a B0 kernel on a simulated A0, and show the log and the code
+    Demo,
     /// Regenerate the instruction table from LLVM 22
     Isa,
     /// Download public wheels and extract their gfx1250 code objects
@@ -15,6 +19,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Demo => demo::run(),
         Task::Isa => isa::run(),
         Task::Corpus(args) => corpus::run(args),
     }

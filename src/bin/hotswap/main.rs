@@ -4,11 +4,15 @@ mod account;
 mod completions;
 mod controls;
 mod diff;
+mod doctor;
+mod env;
 mod extract;
 mod families;
 mod inspect;
 mod install;
+mod launch;
 mod rewrite;
+mod run;
 mod source;
 mod summary;
 
@@ -42,6 +46,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
+    Env(env::Args),
+    Doctor(doctor::Args),
     Inspect(inspect::Args),
     Rewrite(rewrite::Args),
     Diff(diff::Args),
@@ -67,6 +74,9 @@ fn main() -> ExitCode {
 fn run(Cli { command, controls }: Cli) -> anyhow::Result<ExitCode> {
     let session = || controls.settings().map(Session::start);
     match command {
+        Command::Run(args) => run::run(args, &controls),
+        Command::Env(args) => env::run(args, &controls),
+        Command::Doctor(args) => doctor::run(args, &controls),
         Command::Inspect(args) => inspect::run(args, &session()?),
         Command::Rewrite(args) => rewrite::run(args, &session()?),
         Command::Diff(args) => diff::run(args, &session()?),

@@ -142,7 +142,11 @@ impl Simulator {
         let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
-        assert!(output.status.success(), "the simulated process failed ({}):\n{stderr}", output.status);
+        assert!(
+            output.status.success(),
+            "the simulated process failed ({}):\n{stdout}{stderr}",
+            output.status
+        );
         Run { stdout, stderr, loads: Vec::new() }
     }
 }
