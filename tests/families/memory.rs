@@ -101,7 +101,7 @@ fn a_load_needs_no_knowledge_of_the_banks() {
 fn a_store_under_unknown_banks_runs_once_for_each() {
     let listing = case("s_cbranch_scc1 1 \n s_set_vgpr_msb 0x10 \n ds_store_2addr_b32 v1, v2, v3 offset1:1").listing();
     let count = |start| listing.iter().filter(|line| line.starts_with(start)).count();
-    assert_eq!((count("ds_store_b32"), count("s_cselect_b32 exec_lo"), count("s_setreg_b32")), (4, 2, 1));
+    assert_eq!((count("ds_store_b32"), count("s_cselect_b32 exec_lo"), count("s_setreg_b32")), (4, 2, 1), "{listing:#?}");
 }
 
 #[test]
