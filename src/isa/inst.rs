@@ -161,8 +161,18 @@ impl Inst {
     #[inline]
     #[must_use]
     pub fn with(&self, field: Field, value: u32) -> Self {
-        let (mut words, index) = (self.words, self.word_of(field));
-        words[index] = field.insert(words[index], value);
+        self.with_all([(field, value)])
+    }
+
+    /// [`Inst::with`] for several fields at once, which decodes only once.
+    #[inline]
+    #[must_use]
+    pub fn with_all<const N: usize>(&self, values: [(Field, u32); N]) -> Self {
+        let mut words = self.words;
+        for (field, value) in values {
+            let word = &mut words[self.word_of(field)];
+            *word = field.insert(*word, value);
+        }
         // Only a field of some other format can overwrite the format bits.
         Self::from_words(words).unwrap_or(Self { words, ..*self })
     }

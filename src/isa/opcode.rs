@@ -123,6 +123,12 @@ impl Op {
         FACTS[self.index()].traits & traits::INDEXED != 0
     }
 
+    /// Whether bits 13 and 14 ask for a matrix to be kept for the next WMMA.
+    #[inline]
+    pub const fn has_reuse_bits(self) -> bool {
+        matches!(self.modifiers(), Modifiers::Matrix | Modifiers::Scales)
+    }
+
     pub(super) const fn modifiers(self) -> Modifiers {
         FACTS[self.index()].modifiers
     }

@@ -21,7 +21,9 @@ fn with_the_family_off_only_clauses_around_edits_go() {
     ))
     .disable("clause");
     both.becomes(&format!("s_clause 1 \n {LOADS} \n {split} \n s_nop 0 \n ds_load_b32 v3, v2 \n {split}"));
-    both.check(|_, report| assert_eq!((report.left.get(Family::Clause), report.patches.get(Family::Clause)), (1, 1)));
+    both.check(|_, report| {
+        assert_eq!((report.left.get(Family::Clause), report.patches.get(Family::Clause)), (1, 1))
+    });
 }
 
 #[test]
@@ -31,7 +33,8 @@ fn a_mode_write_gets_the_nops_it_lacks() {
     case(&format!("v_nop \n {SET_MODE}")).becomes(&spaced);
     case(&spaced).is_unchanged();
     case(&format!("v_nop \n s_nop 0 \n {SET_MODE}")).becomes(&format!("v_nop \n s_nop 0 \n {spaced}"));
-    case("s_setreg_b32 hwreg(HW_REG_WAVE_MODE), s4").becomes("v_nop \n v_nop \n s_setreg_b32 hwreg(HW_REG_WAVE_MODE), s4");
+    case("s_setreg_b32 hwreg(HW_REG_WAVE_MODE), s4")
+        .becomes("v_nop \n v_nop \n s_setreg_b32 hwreg(HW_REG_WAVE_MODE), s4");
     case("s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2 \n s_denorm_mode 15").is_unchanged();
 }
 
@@ -89,7 +92,8 @@ fn add_pc_that_is_kept_follows_its_target() {
 fn only_the_cluster_barrier_loses_its_unread_result() {
     let isfirst_cluster = ".long 0xBE804FC3";
     case("s_barrier_signal_isfirst -1 \n s_barrier_wait -1 \n s_cselect_b32 s0, 1, 0").is_unchanged();
-    case(&format!("{isfirst_cluster} \n s_barrier_wait -3")).becomes("s_barrier_signal -3 \n s_barrier_wait -3");
+    case(&format!("{isfirst_cluster} \n s_barrier_wait -3"))
+        .becomes("s_barrier_signal -3 \n s_barrier_wait -3");
     let read = "s_barrier_wait -3 \n s_cselect_b32 s0, 1, 0";
     case(&format!("{isfirst_cluster} \n {read}")).is_refused("SCC may be read");
     case(&format!("{isfirst_cluster} \n s_cmp_eq_u32 0, 1 \n {read}")).is_refused("SCC may be read");
@@ -100,7 +104,9 @@ fn the_state_of_a_fixed_barrier_draws_a_warning() {
     let query = case("s_get_barrier_state s0, -1");
     query.warns("s_get_barrier_state");
     query.is_unchanged();
-    for quiet in [case("s_get_barrier_state s0, m0 \n s_get_barrier_state s0, 0"), query.disable("barrier-state")] {
+    for quiet in
+        [case("s_get_barrier_state s0, m0 \n s_get_barrier_state s0, 0"), query.disable("barrier-state")]
+    {
         quiet.check(|_, report| assert_eq!(report.warnings, []));
     }
 }
@@ -124,8 +130,11 @@ fn a_halt_is_kept_unless_asked_and_warned_of_beside_a_scaled_wmma() {
 fn the_entry_prologue_is_added_on_request_and_never_doubled() {
     let prologue = "s_mov_b64 s[64:65], 0 \n v_nop \n global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE";
     case(LOADS).is_unchanged();
-    case(SET_MODE).enable("entry-prologue").becomes(&format!("{prologue} \n s_wait_xcnt 0 \n v_nop \n v_nop \n {SET_MODE}"));
-    for existing in ["global_wb \n v_nop", "global_prefetch_b8 v0, s[0:1] scope:SCOPE_SE \n v_nop", prologue] {
+    case(SET_MODE)
+        .enable("entry-prologue")
+        .becomes(&format!("{prologue} \n s_wait_xcnt 0 \n v_nop \n v_nop \n {SET_MODE}"));
+    for existing in ["global_wb \n v_nop", "global_prefetch_b8 v0, s[0:1] scope:SCOPE_SE \n v_nop", prologue]
+    {
         case(&format!("{existing} \n {LOADS}")).enable("entry-prologue").is_unchanged();
     }
     case("global_prefetch_b8 v[0:1], off scope:SCOPE_SE \n v_nop").warns("wild address");
@@ -133,5 +142,7 @@ fn the_entry_prologue_is_added_on_request_and_never_doubled() {
 
 #[test]
 fn the_entry_prologue_does_not_clobber_a_loop() {
-    case("top: s_add_co_u32 s64, s64, 1 \n s_cbranch_scc1 top").enable("entry-prologue").is_refused("s[64:65] is in use");
+    case("top: s_add_co_u32 s64, s64, 1 \n s_cbranch_scc1 top")
+        .enable("entry-prologue")
+        .is_refused("s[64:65] is in use");
 }

@@ -79,14 +79,25 @@ fn overwriting_any_operand_is_a_hazard_and_reading_one_is_not() {
     }
     needs(K64, 4, "v_dual_mov_b32 v100, 0 :: v_dual_mov_b32 v101, v3");
     needs("v_wmma_scale_f32_16x16x128_f8f6f4 v[0:7], v[8:23], v[24:39], 0, v40, v41", 8, "v_mov_b32 v41, 0");
-    needs("v_swmmac_f32_16x16x128_fp8_fp8 v[0:7], v[8:15], v[16:31], v[32:33]", 3, "v_swmmac_f32_16x16x128_fp8_fp8 v[40:47], v[8:15], v[16:31], v[0:1]");
-    case(&format!("{K64} \n v_mov_b32 v32, v8 \n ds_store_b32 v32, v0 \n ds_load_b32 v8, v32")).is_unchanged();
+    needs(
+        "v_swmmac_f32_16x16x128_fp8_fp8 v[0:7], v[8:15], v[16:31], v[32:33]",
+        3,
+        "v_swmmac_f32_16x16x128_fp8_fp8 v[40:47], v[8:15], v[16:31], v[0:1]",
+    );
+    case(&format!("{K64} \n v_mov_b32 v32, v8 \n ds_store_b32 v32, v0 \n ds_load_b32 v8, v32"))
+        .is_unchanged();
     case(&format!("{K64} \n v_wmma_f32_16x16x64_fp8_fp8 v[32:39], v[8:15], v[16:23], v[0:7]")).is_unchanged();
 }
 
 #[test]
 fn only_valu_instructions_fill_slots() {
-    needs(&format!("{K64} \n v_mov_b32 v50, 0 \n v_exp_f32 v51, 0 \n s_nop 7 \n s_mov_b32 s0, 0 \n ds_load_b32 v52, v53"), 2, READ);
+    needs(
+        &format!(
+            "{K64} \n v_mov_b32 v50, 0 \n v_exp_f32 v51, 0 \n s_nop 7 \n s_mov_b32 s0, 0 \n ds_load_b32 v52, v53"
+        ),
+        2,
+        READ,
+    );
     needs(&format!("{K64} \n v_wmma_f32_16x16x64_fp8_fp8 v[32:39], v[8:15], v[16:23], 0"), 3, READ);
     for write in ["s_mov_b32 exec_lo, s0", "v_cmpx_eq_u32 0, v60"] {
         let taken = usize::from(write.starts_with('v'));
@@ -98,7 +109,11 @@ fn only_valu_instructions_fill_slots() {
 fn registers_are_compared_in_their_banks() {
     case(&format!("s_set_vgpr_msb 0x40 \n {K64} \n {READ}")).is_unchanged();
     needs(&format!("s_set_vgpr_msb 0x40 \n {K64} \n s_set_vgpr_msb 0x4001"), 4, READ);
-    needs("v_wmma_f32_16x16x64_fp8_fp8 v[250:257], v[8:15], v[16:23], 0 \n s_set_vgpr_msb 1", 4, "v_mov_b32 v100, v1");
+    needs(
+        "v_wmma_f32_16x16x64_fp8_fp8 v[250:257], v[8:15], v[16:23], 0 \n s_set_vgpr_msb 1",
+        4,
+        "v_mov_b32 v100, v1",
+    );
     needs(&format!("s_cbranch_scc1 1 \n s_set_vgpr_msb 0x40 \n {K64} \n s_set_vgpr_msb 1"), 4, READ);
 }
 
@@ -117,7 +132,9 @@ fn the_window_is_filled_before_control_leaves() {
 #[test]
 fn inserted_code_keeps_its_distance_even_with_the_family_off() {
     let load = "ds_load_addtid_b32 v8";
-    let first_write = |listing: Vec<String>| listing.iter().take_while(|line| !line.starts_with("v_mbcnt")).filter(|line| *line == "v_nop").count();
+    let first_write = |listing: Vec<String>| {
+        listing.iter().take_while(|line| !line.starts_with("v_mbcnt")).filter(|line| *line == "v_nop").count()
+    };
     assert_eq!(first_write(case(&format!("{K64} \n {load}")).disable("wmma-coexec").listing()), 4);
     assert_eq!(first_write(case(&format!("v_exp_f32 v1, v8 \n {load}")).listing()), 1);
     assert_eq!(first_write(case(&format!("v_exp_f32 v1, v9 \n {load}")).listing()), 0);
@@ -129,10 +146,15 @@ fn inserted_code_keeps_its_distance_even_with_the_family_off() {
 #[test]
 fn the_drain_waits_for_the_first_dependent_instruction() {
     let unrelated = "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7] \n ds_store_b32 v40, v8";
-    for dependent in ["ds_store_b32 v40, v0", "ds_load_b32 v8, v40", "ds_load_b32 v24, v40", "ds_load_b32 v7, v40"] {
-        let code = |drain: &str| format!("{EXPERT} \n {K64} \n {unrelated} \n {drain} \n {dependent} \n {dependent}");
+    for dependent in
+        ["ds_store_b32 v40, v0", "ds_load_b32 v8, v40", "ds_load_b32 v24, v40", "ds_load_b32 v7, v40"]
+    {
+        let code = |drain: &str| {
+            format!("{EXPERT} \n {K64} \n {unrelated} \n {drain} \n {dependent} \n {dependent}")
+        };
         case(&code("")).becomes(&code(DRAIN));
-        case(&code("s_wait_alu depctr_va_vdst(1)")).becomes(&code(&format!("s_wait_alu depctr_va_vdst(1) \n {DRAIN}")));
+        case(&code("s_wait_alu depctr_va_vdst(1)"))
+            .becomes(&code(&format!("s_wait_alu depctr_va_vdst(1) \n {DRAIN}")));
         case(&code("")).disable("wmma-drain").is_unchanged();
     }
 }
@@ -141,14 +163,20 @@ fn the_drain_waits_for_the_first_dependent_instruction() {
 fn the_drain_is_only_for_narrow_forms_that_may_run_in_expert_mode() {
     let store = "ds_store_b32 v40, v0";
     case(&format!("{K64} \n {store}")).is_unchanged();
-    case(&format!("{EXPERT} \n v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], 0 \n {store}")).is_unchanged();
-    case(&format!("{EXPERT} \n s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 0 \n {K64} \n {store}")).is_unchanged();
+    case(&format!("{EXPERT} \n v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], 0 \n {store}"))
+        .is_unchanged();
+    case(&format!(
+        "{EXPERT} \n s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 0 \n {K64} \n {store}"
+    ))
+    .is_unchanged();
     let maybe = format!("s_cbranch_scc1 2 \n {EXPERT} \n {K64}");
     case(&format!("{maybe} \n {store}")).becomes(&format!("{maybe} \n {DRAIN} \n {store}"));
 }
 
 #[test]
 fn the_drain_follows_loop_edges() {
-    let code = |drain: &str| format!("{EXPERT} \n top: {drain} \n ds_load_b32 v8, v40 \n {K64} \n s_cbranch_scc1 top");
+    let code = |drain: &str| {
+        format!("{EXPERT} \n top: {drain} \n ds_load_b32 v8, v40 \n {K64} \n s_cbranch_scc1 top")
+    };
     case(&code("")).becomes(&code(DRAIN));
 }

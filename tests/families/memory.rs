@@ -4,7 +4,9 @@ use crate::harness::case;
 
 #[test]
 fn every_two_address_form_is_split() {
-    for (form, width, unit) in [("b32", 1, 4), ("stride64_b32", 1, 256), ("b64", 2, 8), ("stride64_b64", 2, 512)] {
+    for (form, width, unit) in
+        [("b32", 1, 4), ("stride64_b32", 1, 256), ("b64", 2, 8), ("stride64_b64", 2, 512)]
+    {
         let (stride, bits) = form.split_at(form.len() - 3);
         let v = |first: u32, count: u32| format!("v[{first}:{}]", first + count - 1);
         let (low, high, a, b) = (v(4, width), v(4 + width, width), v(10, width), v(20, width));
@@ -19,11 +21,12 @@ fn every_two_address_form_is_split() {
              ds_store_{bits} v1, {b} offset:{second}
              s_wait_dscnt 0"
         ));
-        case(&format!("ds_storexchg_2addr_{stride}rtn_{bits} {both}, v1, {a}, {b} offset0:3 offset1:127")).becomes(&format!(
-            "ds_storexchg_rtn_{bits} {low}, v1, {a} offset:{first}
+        case(&format!("ds_storexchg_2addr_{stride}rtn_{bits} {both}, v1, {a}, {b} offset0:3 offset1:127"))
+            .becomes(&format!(
+                "ds_storexchg_rtn_{bits} {low}, v1, {a} offset:{first}
              ds_storexchg_rtn_{bits} {high}, v1, {b} offset:{second}
              s_wait_dscnt 0"
-        ));
+            ));
     }
 }
 
@@ -99,9 +102,14 @@ fn a_load_needs_no_knowledge_of_the_banks() {
 
 #[test]
 fn a_store_under_unknown_banks_runs_once_for_each() {
-    let listing = case("s_cbranch_scc1 1 \n s_set_vgpr_msb 0x10 \n ds_store_2addr_b32 v1, v2, v3 offset1:1").listing();
+    let listing =
+        case("s_cbranch_scc1 1 \n s_set_vgpr_msb 0x10 \n ds_store_2addr_b32 v1, v2, v3 offset1:1").listing();
     let count = |start| listing.iter().filter(|line| line.starts_with(start)).count();
-    assert_eq!((count("ds_store_b32"), count("s_cselect_b32 exec_lo"), count("s_setreg_b32")), (4, 2, 1), "{listing:#?}");
+    assert_eq!(
+        (count("ds_store_b32"), count("s_cselect_b32 exec_lo"), count("s_setreg_b32")),
+        (4, 2, 1),
+        "{listing:#?}"
+    );
 }
 
 #[test]
@@ -152,7 +160,9 @@ fn an_exchange_keeps_the_other_halfs_operands() {
 #[test]
 fn an_exchange_at_one_address_returns_the_old_value_twice() {
     let exchange = case("ds_storexchg_2addr_rtn_b32 v[2:3], v1, v4, v5 offset0:2 offset1:2");
-    exchange.becomes("ds_storexchg_rtn_b32 v3, v1, v5 offset:8 \n s_wait_dscnt 0 \n s_wait_xcnt 0 \n v_mov_b32 v2, v3");
+    exchange.becomes(
+        "ds_storexchg_rtn_b32 v3, v1, v5 offset:8 \n s_wait_dscnt 0 \n s_wait_xcnt 0 \n v_mov_b32 v2, v3",
+    );
     exchange.warns("names one address twice");
 }
 
@@ -212,9 +222,11 @@ fn cluster_loads_become_global_loads_that_still_miss() {
         ("load_async_to_lds_b64", "v1, v[2:3], off"),
         ("load_async_to_lds_b128", "v1, v2, s[4:5]"),
     ] {
-        case(&format!("cluster_{name} {operands}")).becomes(&format!("global_{name} {operands} scope:SCOPE_SE"));
+        case(&format!("cluster_{name} {operands}"))
+            .becomes(&format!("global_{name} {operands} scope:SCOPE_SE"));
     }
-    case("cluster_load_b32 v1, v2, s[4:5] scope:SCOPE_SYS").becomes("global_load_b32 v1, v2, s[4:5] scope:SCOPE_SYS");
+    case("cluster_load_b32 v1, v2, s[4:5] scope:SCOPE_SYS")
+        .becomes("global_load_b32 v1, v2, s[4:5] scope:SCOPE_SYS");
 }
 
 const LOAD: &str = "tensor_load_to_lds s[0:3], s[4:11]";
@@ -223,12 +235,17 @@ const CLEAR: &str = "s_pack_hh_b32_b16 s4, 0, s4 \n s_wait_alu depctr_sa_sdst(0)
 #[test]
 fn a_mask_that_only_tensor_loads_read_stays_cleared() {
     let edit = "s_or_b32 s4, s4, s20 \n s_bitset1_b32 s4, 18 \n s_cmp_eq_u32 s1, 0";
-    case(&format!("{LOAD} \n {edit} \n {LOAD}")).becomes(&format!("{CLEAR} \n {LOAD} \n {edit} \n {CLEAR} \n {LOAD}"));
+    case(&format!("{LOAD} \n {edit} \n {LOAD}"))
+        .becomes(&format!("{CLEAR} \n {LOAD} \n {edit} \n {CLEAR} \n {LOAD}"));
 }
 
 #[test]
 fn a_mask_that_is_read_again_is_restored() {
-    for reader in ["v_mov_b32 v0, s4", "s_and_b32 s4, s4, 1 \n s_cselect_b32 s5, 1, 0", "tensor_store_from_lds s[0:3], s[4:11]"] {
+    for reader in [
+        "v_mov_b32 v0, s4",
+        "s_and_b32 s4, s4, 1 \n s_cselect_b32 s5, 1, 0",
+        "tensor_store_from_lds s[0:3], s[4:11]",
+    ] {
         case(&format!("{LOAD} \n {reader}")).becomes(&format!(
             "s_mov_b32 s12, s4 \n {CLEAR} \n {LOAD} \n s_mov_b32 s4, s12 \n s_wait_alu depctr_sa_sdst(0) \n {reader}"
         ));
@@ -241,8 +258,9 @@ fn a_mask_known_to_be_zero_on_every_path_needs_nothing() {
     case(&format!("s_lshl_b32 s4, s20, 16 \n {LOAD}")).is_unchanged();
     let one_path = "s_cbranch_scc1 1 \n s_mov_b32 s4, 0";
     case(&format!("{one_path} \n {LOAD}")).becomes(&format!("{one_path} \n {CLEAR} \n {LOAD}"));
-    case(&format!("s_mov_b32 s4, 0 \n again: {LOAD} \n s_mov_b32 s4, 3 \n s_cbranch_scc1 again"))
-        .becomes(&format!("s_mov_b32 s4, 0 \n again: {CLEAR} \n {LOAD} \n s_mov_b32 s4, 3 \n s_cbranch_scc1 again"));
+    case(&format!("s_mov_b32 s4, 0 \n again: {LOAD} \n s_mov_b32 s4, 3 \n s_cbranch_scc1 again")).becomes(
+        &format!("s_mov_b32 s4, 0 \n again: {CLEAR} \n {LOAD} \n s_mov_b32 s4, 3 \n s_cbranch_scc1 again"),
+    );
 }
 
 #[test]

@@ -1,7 +1,18 @@
-//! What the matrix families share: groups of opcodes, and the bits that mean the same in all.
+//! What the matrix families share: groups of opcodes, operands, and the bits that mean the same in all.
 
-use crate::isa::{Inst, Op, op};
+use crate::Family;
+use crate::isa::field::{vop3p, wmma};
+use crate::isa::source::VGPR;
+use crate::isa::{BankNeeds, Banks, Class, Encoded, Field, Inst, Op, Role, Vgpr, op};
+use crate::patch::site::Reason;
 use crate::patch::{Context, Plan};
+
+/// The matrix formats of the f8f6f4 WMMA that the families name.
+pub const BF8: u32 = 1;
+pub const FP4: u32 = 4;
+
+/// The VGPRs of a 16 x 16 matrix of f32.
+pub const TILE: u8 = 8;
 
 /// The 8-bit forms with K = 128, which A0 lacks.
 pub const K128: [Op; 8] = [
@@ -43,7 +54,146 @@ pub fn is_sparse(wmma: &Inst) -> bool {
 
 /// Whether either matrix of an f8f6f4 WMMA is FP8 or BF8.
 pub fn has_8_bit_operand(wmma: &Inst) -> bool {
-    wmma.matrix_formats().iter().any(|&format| format < 2)
+    wmma.matrix_formats().iter().any(|&format| format <= BF8)
 }
 
-pub(in crate::patch) fn clear_reuse_bits(_context: &Context, _plan: &mut Plan) {}
+/// Refuses a floating-point WMMA or a prefix with bit 15 set, since nothing says what B0 does then.
+#[inline]
+pub fn check_clamp(wmma: &Inst) -> Result<(), Reason> {
+    let in_prefix = wmma.is_prefixed() && wmma.get(vop3p::CLAMP.in_prefix()) != 0;
+    if in_prefix || wmma.get(vop3p::CLAMP) != 0 {
+        return Err("bit 15 must be clear in a floating-point WMMA and in its scale prefix");
+    }
+    Ok(())
+}
+
+/// The f8f6f4 WMMA with the operands and any prefix of `wmma`, and these formats for A and B.
+#[inline]
+pub fn as_f8f6f4(wmma: &Inst, [a, b]: [u32; 2]) -> Inst {
+    // Other opcodes have reuse bits and filler where this one has its formats.
+    wmma.with_op(op::V_WMMA_F32_16X16X128_F8F6F4).with_all([
+        (wmma::A_FORMAT, a),
+        (wmma::B_FORMAT_LOW, b),
+        (wmma::B_FORMAT_HIGH, b >> 2),
+    ])
+}
+
+/// The first physical registers of D = A x B + C.
+#[derive(Clone, Copy)]
+pub struct Tuples {
+    pub d: Vgpr,
+    pub a: Vgpr,
+    pub b: Vgpr,
+    /// `None` for a constant.
+    pub c: Option<Vgpr>,
+}
+
+impl Tuples {
+    #[inline]
+    pub fn of(wmma: &Inst, banks: Banks) -> Result<Self, Reason> {
+        let register = |role, index| Vgpr(u16::from_be_bytes([banks.get(role), index as u8]));
+        let source = |role, field| Some(register(role, wmma.get(field).checked_sub(VGPR)?));
+        let matrices = source(Role::Src0, vop3p::SRC0).zip(source(Role::Src1, vop3p::SRC1));
+        let (a, b) = matrices.ok_or("matrices A and B must be in VGPRs")?;
+        Ok(Self { d: register(Role::Dst, wmma.get(vop3p::VDST)), a, b, c: source(Role::Src2, vop3p::SRC2) })
+    }
+
+    /// `wmma` with these registers.
+    #[inline]
+    pub fn place(self, wmma: &Inst) -> Encoded {
+        let Self { d, a, b, c } = self;
+        let code = |register: Vgpr| VGPR + u32::from(register.index());
+        let inst = wmma.with_all([
+            (vop3p::VDST, d.index().into()),
+            (vop3p::SRC0, code(a)),
+            (vop3p::SRC1, code(b)),
+            (vop3p::SRC2, c.map_or(wmma.get(vop3p::SRC2), code)),
+        ]);
+        let needs = BankNeeds::default().require(Role::Dst, d.bank());
+        let needs = needs.require(Role::Src0, a.bank()).require(Role::Src1, b.bank());
+        Encoded { inst, needs: c.map_or(needs, |c| needs.require(Role::Src2, c.bank())) }
+    }
+
+    /// Whether a WMMA that writes the tile at `result` changes these A or B, or the scales of `wmma`.
+    #[inline]
+    pub fn factors_meet(self, wmma: &Inst, result: Vgpr) -> bool {
+        let [a, b] = wmma.matrix_formats().map(matrix_vgprs);
+        let scale_vgprs = 1 + u8::from(has_block_16_scales(wmma));
+        let mut scales = SCALES.into_iter().flat_map(|field| scale_vgpr(wmma, field));
+        meets_tile(self.a, a, result)
+            || meets_tile(self.b, b, result)
+            || scales.any(|scale| meets_tile(scale, scale_vgprs, result))
+    }
+}
+
+#[inline]
+pub fn meets_tile(first: Vgpr, count: u8, tile: Vgpr) -> bool {
+    first < tile + TILE.into() && tile < first + count.into()
+}
+
+/// The VGPRs that a matrix of an f8f6f4 WMMA takes.
+#[inline]
+pub fn matrix_vgprs(format: u32) -> u8 {
+    match format {
+        ..=BF8 => 16,
+        FP4 => 8,
+        _ => 12,
+    }
+}
+
+/// The sources of A's and B's scales.
+pub const SCALES: [Field; 2] = [vop3p::SRC0.in_prefix(), vop3p::SRC1.in_prefix()];
+
+/// Scales are in the first bank, whatever the mode says.
+#[inline]
+pub fn scale_vgpr(scaled: &Inst, source: Field) -> Option<Vgpr> {
+    scaled.get(source).checked_sub(VGPR).map(|index| Vgpr(index as u16))
+}
+
+#[inline]
+pub fn has_block_16_scales(wmma: &Inst) -> bool {
+    wmma.scale_prefix().is_some_and(|prefix| prefix.op() == op::V_WMMA_LD_SCALE16_PAIRED_B64)
+}
+
+/// `inst` without reuse bits, if it has any.
+#[inline]
+fn without_reuse(inst: &Inst) -> Option<Inst> {
+    let bits = [wmma::A_REUSE, wmma::B_REUSE];
+    let bits = if inst.is_prefixed() {
+        bits.map(Field::in_prefix)
+    } else {
+        inst.op().has_reuse_bits().then_some(bits)?
+    };
+    bits.iter().any(|&bit| inst.get(bit) != 0).then(|| inst.with_all(bits.map(|bit| (bit, 0))))
+}
+
+/// A reuse bit is a promise about the WMMAs before and after, so none is left in a function whose
+/// matrix code has changed.
+pub(in crate::patch) fn clear_reuse_bits(context: &Context, plan: &mut Plan) {
+    use Family::*;
+    let disturbs = |family: &Family| {
+        matches!(
+            family,
+            WmmaK128F32 | WmmaK128F16 | WmmaM32F4 | WmmaScale16 | Vop3pxWrap | WmmaCoexec | WmmaDrain
+        )
+    };
+    let Some(family) = plan.patches.iter().map(|(family, _)| family).find(disturbs) else { return };
+    let (function, mut unedited) = (context.function, Vec::new());
+    let may_reuse = |word| wmma::A_REUSE.extract(word) | wmma::B_REUSE.extract(word) != 0;
+    for mark in function.marks.iter().filter(|m| m.op.class() == Class::Wmma && may_reuse(m.simm16.into())) {
+        let Some(cleared) = without_reuse(&function.inst(mark.at)) else { continue };
+        match plan.edits.at(mark.at) {
+            None => unedited.push((mark.at, cleared)),
+            Some(edit) if edit.replaced == 0 => plan.edits.amend(mark.at, edit.size(), cleared),
+            Some(edit) => {
+                let emitted = plan.edits.instructions(edit);
+                let amended: Vec<_> =
+                    emitted.filter_map(|(within, inst)| Some((within, without_reuse(&inst)?))).collect();
+                amended.into_iter().for_each(|(within, inst)| plan.edits.amend(mark.at, within, inst));
+            }
+        }
+    }
+    if !unedited.is_empty() {
+        plan.edits.replace_all(unedited, family);
+    }
+}

@@ -15,8 +15,12 @@ mod monitor_sleep;
 mod sethalt;
 mod setreg_mode;
 mod tensor_multicast;
+mod vop3px2_src2;
+mod vop3px_wrap;
 pub(super) mod wmma_coexec;
 pub(super) mod wmma_drain;
+mod wmma_k128_f32;
+mod wmma_m32_f4;
 
 pub(super) use matrix::clear_reuse_bits;
 pub use sethalt::halt_warning;
@@ -49,6 +53,10 @@ const RULES: &[Rule] = &[
     barrier_state::RULE,
     monitor_sleep::RULE,
     sethalt::RULE,
+    wmma_k128_f32::RULE,
+    wmma_m32_f4::RULE,
+    vop3px_wrap::RULE,
+    vop3px2_src2::RULE,
 ];
 
 /// The operations that the scan must mark for the rules.
