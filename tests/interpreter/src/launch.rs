@@ -38,11 +38,13 @@ pub struct Launch {
     pub steps: usize,
     /// Where to start, if not at the entry.
     pub start: Option<Start>,
+    /// Whether a [`Trace`](crate::Trace) turns all lanes on when none is left, so that code on a forced path has an effect.
+    pub revives: bool,
 }
 
 impl Default for Launch {
     fn default() -> Self {
-        Self { kernel: None, seed: 0, memory: Vec::new(), steps: 1_000_000, start: None }
+        Self { kernel: None, seed: 0, memory: Vec::new(), steps: 1_000_000, start: None, revives: false }
     }
 }
 

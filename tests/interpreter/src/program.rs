@@ -39,7 +39,7 @@ pub struct Descriptor {
 }
 
 /// A loaded code object. Its addresses are the object's own, without [`LOAD_BASE`].
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Program {
     image: Vec<u8>,
     code: Vec<Range<u64>>,
@@ -57,8 +57,7 @@ impl Program {
     /// If the runtime could not load it.
     pub fn load(object: &[u8]) -> Self {
         let file = ElfFile::<FileHeader64<LE>>::parse(object).expect("a code object is an ELF file");
-        let mut program =
-            Self { image: vec![], code: vec![], readable: vec![], data: vec![], kernels: vec![] };
+        let mut program = Self::default();
         for segment in file.elf_program_headers().iter().filter(|header| header.p_type(LE) == elf::PT_LOAD) {
             let range = segment.p_vaddr(LE)..segment.p_vaddr(LE) + segment.p_memsz(LE);
             assert!(range.end <= SPAN, "the object spans more than {SPAN} bytes");
@@ -72,6 +71,15 @@ impl Program {
         }
         program.relocate(&file);
         program.read_descriptors(&file);
+        program
+    }
+
+    /// Takes an image as a runtime laid it out, with one kernel's name and the offset of its descriptor.
+    /// The kernel must use no relocated address, since those are for the runtime's base.
+    pub fn from_image(image: &[u8], kernel: &str, descriptor: usize) -> Self {
+        let all = vec![Range { start: 0, end: image.len() as u64 & !3 }];
+        let mut program = Self { image: image.to_vec(), code: all.clone(), readable: all, ..Self::default() };
+        program.kernels.push(program.descriptor(kernel, descriptor as u64));
         program
     }
 
@@ -128,22 +136,25 @@ impl Program {
         }
     }
 
+    fn descriptor(&self, name: &str, at: u64) -> Descriptor {
+        let rsrc1 = u32::from_le_bytes(self.bytes(at + 48));
+        Descriptor {
+            name: name.to_owned(),
+            entry: at.wrapping_add(u64::from_le_bytes(self.bytes(at + 16))),
+            vgprs: (rsrc1 as usize % 64 + 1) * 16,
+            rsrc1,
+            properties: u16::from_le_bytes(self.bytes(at + 56)),
+            preload: u16::from_le_bytes(self.bytes(at + 58)),
+        }
+    }
+
     /// Finds the kernels, and the data that lies between their descriptors.
     fn read_descriptors(&mut self, file: &ElfFile<FileHeader64<LE>>) {
         let mut places = Vec::new();
         for symbol in file.dynamic_symbols() {
             let Some(name) = symbol.name().ok().and_then(|name| name.strip_suffix(".kd")) else { continue };
-            let at = symbol.address();
-            let rsrc1 = u32::from_le_bytes(self.bytes(at + 48));
-            self.kernels.push(Descriptor {
-                name: name.to_owned(),
-                entry: at.wrapping_add(u64::from_le_bytes(self.bytes(at + 16))),
-                vgprs: (rsrc1 as usize % 64 + 1) * 16,
-                rsrc1,
-                properties: u16::from_le_bytes(self.bytes(at + 56)),
-                preload: u16::from_le_bytes(self.bytes(at + 58)),
-            });
-            places.push(at);
+            self.kernels.push(self.descriptor(name, symbol.address()));
+            places.push(symbol.address());
         }
         self.kernels.sort_by(|a, b| a.name.cmp(&b.name));
         places.sort_unstable();

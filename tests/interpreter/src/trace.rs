@@ -99,23 +99,13 @@ pub struct Trace<'a> {
 impl<'a> Trace<'a> {
     /// Runs a kernel along the path that its data selects.
     pub fn record(program: &'a Program, launch: &Launch) -> Self {
-        Self::capture(program, launch, false, |_, _| Course::Keep)
+        Self::record_with(program, launch, |_, _| Course::Keep)
     }
 
-    /// Runs a kernel along a path that `pilot` selects; it is asked after every instruction. All lanes are
-    /// turned on whenever none is left, so that the code on that path has an effect.
-    pub fn record_steered(
+    /// Runs a kernel along a path that `pilot` selects; it is asked after every instruction.
+    pub fn record_with(
         program: &'a Program,
         launch: &Launch,
-        pilot: impl FnMut(&Step, &Wave) -> Course,
-    ) -> Self {
-        Self::capture(program, launch, true, pilot)
-    }
-
-    fn capture(
-        program: &'a Program,
-        launch: &Launch,
-        revives: bool,
         mut pilot: impl FnMut(&Step, &Wave) -> Course,
     ) -> Self {
         let mut machine = Machine::new(program, Stepping::B0, launch);
@@ -132,7 +122,7 @@ impl<'a> Trace<'a> {
             (gap, left) = (gap + 1, if course == Course::Stop { 0 } else { left.saturating_sub(1) });
             if !step.replaceable {
                 let forced = if let Course::Force(taken) = course { Some(taken) } else { None };
-                let revived = revives && machine.wave.exec() == 0;
+                let revived = launch.revives && machine.wave.exec() == 0;
                 let event = Event { address: step.address, digest: step.digest, gap, forced, revived };
                 event.steer(&step, &mut machine.wave);
                 events.push(event);
