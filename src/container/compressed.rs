@@ -114,7 +114,7 @@ impl Method {
     ) -> Result<Buffer<'w>, Error> {
         let mut plain = workers.buffer(size)?;
         let result = match self {
-            Self::Zlib => read_exactly(ZlibDecoder::new(stream), &mut plain),
+            Self::Zlib => plain.fill_from(ZlibDecoder::new(stream)),
             Self::Zstd => zstd::bulk::decompress_to_buffer(stream, &mut plain).and_then(|actual| {
                 if actual == plain.len() { Ok(()) } else { Err(io::Error::other(format!("it has {actual}"))) }
             }),
@@ -141,10 +141,4 @@ impl Method {
         };
         compress().within("cannot compress")
     }
-}
-
-/// Fills `buffer` and reads on to the end, which is when a decoder checks its checksum.
-pub(super) fn read_exactly(mut decoder: impl Read, buffer: &mut [u8]) -> io::Result<()> {
-    decoder.read_exact(buffer)?;
-    if decoder.read(&mut [0])? == 0 { Ok(()) } else { Err(io::Error::other("it has more")) }
 }

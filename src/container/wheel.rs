@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 use zip::write::ZipFileBuilder;
 use zip::{PreparedZipFile, ZipArchive, ZipWriter};
 
-use super::compressed::read_exactly;
 use super::{Buffer, Error, Format, Pieces, Within, Workers};
 use crate::Text;
 
@@ -70,7 +69,7 @@ impl<'a> Wheel<'a> {
         let mut archive = self.archive.clone();
         let member = archive.by_index(index).map_err(Error::new)?;
         let mut content = workers.buffer(member.size())?;
-        read_exactly(member, &mut content).within("cannot decompress")?;
+        content.fill_from(member).within("cannot decompress")?;
         Ok(content)
     }
 

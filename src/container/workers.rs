@@ -1,7 +1,10 @@
 //! The threads and the decompression buffers that all files of a run share.
 
+use std::io::{self, Read};
 use std::num::NonZeroUsize;
 use std::ops::{Deref, DerefMut};
+use std::sync::mpsc;
+use std::thread;
 
 use memmap2::{Advice, MmapMut, MmapOptions};
 use once_cell::sync::OnceCell;
@@ -26,7 +29,7 @@ impl Workers {
     /// Applies `work` to the items in parallel, and returns the results in order.
     pub fn map<I: Send, T: Send>(&self, items: Vec<I>, work: impl Fn(I) -> T + Sync + Send) -> Vec<T> {
         let start = || {
-            let cores = std::thread::available_parallelism().ok()?;
+            let cores = thread::available_parallelism().ok()?;
             let threads = self.jobs.map_or(cores, |jobs| jobs.min(cores));
             rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build().ok()
         };
@@ -69,6 +72,33 @@ pub struct Buffer<'w> {
     map: Option<MmapMut>,
     size: usize,
     workers: &'w Workers,
+}
+
+impl Buffer<'_> {
+    /// Takes exactly its size from `decoder`, and reads on to the end, where a decoder checks its checksum.
+    pub(super) fn fill_from(&mut self, mut decoder: impl Read) -> io::Result<()> {
+        const STEP: usize = 8 << 20;
+        const PAGE: usize = 4096;
+        if self.size <= STEP || self.workers.jobs == Some(NonZeroUsize::MIN) {
+            decoder.read_exact(self)?;
+        } else {
+            // Inflating is serial, and faulting pages in adds a quarter to it. Another thread does that, but
+            // only a step ahead, since the size may be a lie.
+            let (sender, steps) = mpsc::sync_channel(1);
+            let mut untouched = self.chunks_mut(STEP);
+            let fault_in = move || {
+                untouched.try_for_each(|step| {
+                    step.iter_mut().step_by(PAGE).for_each(|byte| *byte = 0);
+                    sender.send(step)
+                })
+            };
+            thread::scope(|scope| {
+                thread::Builder::new().spawn_scoped(scope, fault_in)?;
+                steps.into_iter().try_for_each(|step| decoder.read_exact(step))
+            })?;
+        }
+        if decoder.read(&mut [0])? == 0 { Ok(()) } else { Err(io::Error::other("it has more")) }
+    }
 }
 
 impl Deref for Buffer<'_> {

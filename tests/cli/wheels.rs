@@ -101,6 +101,16 @@ fn member_names_lead_nowhere() {
 }
 
 #[test]
+fn a_large_member_arrives_whole() {
+    let object = [&B0[..], &vec![7; 20 << 20]].concat();
+    let scratch = with_wheel(&[("demo/k.co", &object)]);
+    for jobs in [1, 2] {
+        let listed = scratch.run(&format!("hotswap extract {WHEEL} -o out{jobs} --jobs {jobs}")).stdout;
+        assert!(scratch.read(listed.split('\t').next().unwrap()) == object);
+    }
+}
+
+#[test]
 fn a_damaged_wheel_is_named() {
     let scratch = with_wheel(&[("demo/k.co", &B0)]);
     let wheel = scratch.read(WHEEL);

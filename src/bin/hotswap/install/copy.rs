@@ -116,6 +116,13 @@ fn checked_tree_output(install: &Install, output: &Path) -> anyhow::Result<PathB
         )));
     }
     fs::create_dir_all(paths::parent(&real))?;
+    let device = |folder| fs::metadata(folder).map(|folder| folder.dev()).ok();
+    if real.exists() && device(&*real) != device(paths::parent(&real)) {
+        return Err(usage(format!(
+            "{} is a mount point, which cannot be replaced; name a folder in it",
+            shown(output)
+        )));
+    }
     Ok(real)
 }
 
