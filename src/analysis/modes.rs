@@ -13,6 +13,7 @@ pub struct HwReg(pub u16);
 impl HwReg {
     const MODE: u16 = 1;
     const SCHED_MODE: u16 = 26;
+    pub const FP16_OVERFLOW: Self = Self::mode(23, 1);
 
     /// `width` bits of MODE, from bit `first` on.
     pub const fn mode(first: u16, width: u16) -> Self {
@@ -92,7 +93,6 @@ pub struct Modes {
 }
 
 const DENORMALS: HwReg = HwReg::mode(4, 4);
-const FP16_OVERFLOW: HwReg = HwReg::mode(23, 1);
 
 impl Modes {
     /// What the calling convention promises a function whose callers are unknown.
@@ -102,7 +102,7 @@ impl Modes {
 
     fn at_launch(kernel: &Kernel) -> Self {
         let mode = DENORMALS.write(Bits::UNKNOWN, Bits::known(kernel.descriptor.denormal_mode().into()));
-        let mode = FP16_OVERFLOW.write(mode, Bits::known(kernel.descriptor.fp16_overflow().into()));
+        let mode = HwReg::FP16_OVERFLOW.write(mode, Bits::known(kernel.descriptor.fp16_overflow().into()));
         Self { mode, ..Self::convention() }
     }
 

@@ -1,7 +1,7 @@
 //! Builds instructions from an opcode and operands, with the bits that LLVM's assembler would choose.
 
 use super::constant::Number;
-use super::field::{buffer, global, smem, vop3, vop3p};
+use super::field::{buffer, dpp, global, smem, vop3, vop3p};
 use super::form::{Codec, Form, FormId, Half, Spec, is_dual};
 use super::row::{Modifiers, implicit};
 use super::source::{LITERAL, LITERAL64, VGPR};
@@ -58,6 +58,18 @@ impl Encoded {
     #[must_use]
     pub fn with(self, field: Field, value: u32) -> Self {
         Self { inst: self.inst.with(field, value), ..self }
+    }
+
+    /// The same with its first source, a VGPR, read through DPP. The controls are as [`Inst::dpp`] gives them.
+    #[must_use]
+    pub fn with_dpp(self, (selector, word): (u8, u32)) -> Self {
+        let format = self.inst.format();
+        let (source, low) = (format.sources()[0], 32 * format.base_length() as u8);
+        let word = dpp::SRC0.insert(word, self.inst.get(source));
+        Self {
+            inst: self.inst.with_all([(source, selector.into()), (Field::bits(low + 31, low), word)]),
+            ..self
+        }
     }
 }
 

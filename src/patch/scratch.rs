@@ -10,7 +10,7 @@ use super::waits::{SA_SDST, VA_SDST};
 use crate::address::Offset;
 use crate::analysis::{Function, Program};
 use crate::code_object::Demand;
-use crate::isa::{Arg, Role, ScalarSet, Sreg, Vgpr, VgprSet, asm};
+use crate::isa::{Arg, Encoded, Role, ScalarSet, Sreg, Vgpr, VgprSet, asm};
 
 const LANES: u8 = 32;
 const SGPRS: u8 = 106;
@@ -63,7 +63,6 @@ pub(super) struct Borrowed {
     vectors: Vec<Vgpr>,
     parked: Vec<Parked>,
     saved_exec: Option<Arg>,
-    in_all_lanes: bool,
     scalars_are_idle: bool,
     vectors_are_idle: bool,
 }
@@ -95,16 +94,13 @@ impl Site<'_, '_> {
             .ok_or("no SGPR is free, nor a VGPR to park one in")
     }
 
-    /// SGPRs that stay taken over several sequences.
-    pub(super) fn reserve_sgprs<const N: usize>(&mut self) -> Result<[Sreg; N], Reason> {
-        let mut registers = [Sreg::NULL; N];
-        for register in &mut registers {
-            *register = self
-                .free_sgprs(1)
-                .ok_or("its VGPR banks are unknown, and too few SGPRs are free to test them")?;
-        }
+    /// An SGPR that stays taken over several sequences.
+    pub(super) fn reserve_sgpr(&mut self) -> Result<Sreg, Reason> {
+        let register = self
+            .free_sgprs(1)
+            .ok_or("its VGPR banks are unknown, and too few SGPRs are free to test them")?;
         self.borrowed.reserved = self.borrowed.scalars;
-        Ok(registers)
+        Ok(register)
     }
 
     fn unavailable_scalars(&self) -> ScalarSet {
@@ -291,14 +287,34 @@ impl Site<'_, '_> {
             site.emit(asm::v_mov_b32(to, from));
             Ok(())
         };
-        if all_lanes { self.in_all_lanes(copy) } else { copy(self) }
+        // Even in a guarded sequence that does not apply, a WMMA overwrites its scratch.
+        if all_lanes && (self.is_guarded || !self.facts().exec_is_full(self.at)) {
+            return self.with_exec(asm::s_mov_b32(Sreg::EXEC_LO, -1), copy);
+        }
+        copy(self)
     }
 
-    /// Runs what `body` emits with every lane active.
+    /// Runs what `body` emits with every lane active. It must not ask for VGPRs.
     pub fn in_all_lanes(&mut self, body: impl FnOnce(&mut Self) -> Result<(), Reason>) -> Result<(), Reason> {
-        if self.borrowed.in_all_lanes || self.facts().exec_is_full(self.at) {
-            return body(self);
+        if self.facts().exec_is_full(self.at) {
+            body(self)
+        } else if self.is_guarded {
+            self.with_exec(asm::s_cselect_b32(Sreg::EXEC_LO, -1, 0), body)
+        } else {
+            self.with_exec(asm::s_mov_b32(Sreg::EXEC_LO, -1), body)
         }
+    }
+
+    /// EXEC as the site has it, for use as data within [`Self::in_all_lanes`].
+    pub fn outer_exec(&self) -> Arg {
+        self.borrowed.saved_exec.unwrap_or(Sreg::EXEC_LO.into())
+    }
+
+    fn with_exec(
+        &mut self,
+        write: Encoded,
+        body: impl FnOnce(&mut Self) -> Result<(), Reason>,
+    ) -> Result<(), Reason> {
         let saved = match self.borrowed.saved_exec {
             Some(saved) => saved,
             None => {
@@ -309,10 +325,8 @@ impl Site<'_, '_> {
                 *self.borrowed.saved_exec.insert(register.into())
             }
         };
-        self.emit(asm::s_mov_b32(Sreg::EXEC_LO, -1));
-        self.borrowed.in_all_lanes = true;
+        self.emit(write);
         body(self)?;
-        self.borrowed.in_all_lanes = false;
         self.emit(asm::s_mov_b32(Sreg::EXEC_LO, saved));
         Ok(())
     }

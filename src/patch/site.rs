@@ -8,12 +8,15 @@ use super::families::Rule;
 use super::scratch::Borrowed;
 use super::{Context, Plan, unknown_banks};
 use crate::address::Offset;
-use crate::analysis::{Facts, Function, Modes};
-use crate::isa::{BankNeeds, Banks, Class, Encoded, Inst, Slot, Vgpr, asm};
+use crate::analysis::{Facts, Function, HwReg, Modes};
+use crate::isa::{Arg, BankNeeds, Banks, Class, Encoded, Inst, Slot, Sreg, Value, Vgpr, asm};
 use crate::{Families, Family};
 
 /// Why a site cannot be rewritten.
 pub type Reason = &'static str;
+
+/// A MODE write takes the banks from bits 19:12 of its source, so the saved field starts at bit 0.
+const SAVED_MODE: HwReg = HwReg::mode(0, 20);
 
 pub struct Site<'s, 'a> {
     pub inst: Inst,
@@ -23,6 +26,10 @@ pub struct Site<'s, 'a> {
     /// Set once the sequence turns out to involve VGPRs.
     pub(super) vector: Option<VectorState>,
     pub(super) borrowed: Borrowed,
+    /// Whether the sequence is one of several that all run, each for other banks. SCC then says
+    /// whether it is the one that applies; if not, no lane is active, and what ignores EXEC may
+    /// write only scratch.
+    pub is_guarded: bool,
     keeps_original: bool,
     families: Families,
 }
@@ -48,6 +55,7 @@ impl<'s, 'a> Site<'s, 'a> {
             plan,
             vector: None,
             borrowed,
+            is_guarded: false,
             keeps_original: false,
             families: Families::NONE,
         }
@@ -78,6 +86,56 @@ impl<'s, 'a> Site<'s, 'a> {
     /// The first physical register of the instruction's operand in `slot`, if that is a VGPR.
     pub fn vgpr(&mut self, slot: Slot) -> Option<Vgpr> {
         self.inst.operand(slot)?.vgpr(self.banks())
+    }
+
+    /// The instruction's operand in `slot`, for use in another.
+    pub fn arg(&mut self, slot: Slot) -> Arg {
+        match self.inst.operand(slot).map(|operand| operand.value) {
+            Some(Value::Scalar(register)) => register.into(),
+            Some(Value::Constant(value)) => value.into(),
+            Some(Value::Special(code)) => Arg::Special(code),
+            _ => self.vgpr(slot).map_or(Sreg::NULL.into(), Arg::Vgpr),
+        }
+    }
+
+    /// Whether the instruction's VGPRs all lie below `limit` under `banks`.
+    pub(super) fn fits(&self, banks: Banks, limit: u16) -> bool {
+        self.inst.operands().all(|o| o.vgpr(banks).is_none_or(|first| first.0 + u16::from(o.dwords) <= limit))
+    }
+
+    /// [`Self::banks`], for a sequence that names the members of a tuple one by one.
+    pub fn banks_of_tuples(&mut self) -> Result<Banks, Reason> {
+        let banks = self.banks();
+        self.fits(banks, Vgpr::COUNT).then_some(banks).ok_or("a register tuple runs past the last VGPR")
+    }
+
+    /// MODE.FP16_OVFL as an operand, unless it is known to be clear.
+    pub fn fp16_overflow(&mut self) -> Result<Option<Arg>, Reason> {
+        if let Some(is_set) = self.modes().fp16_overflow() {
+            return Ok(is_set.then_some(Arg::Const(1)));
+        }
+        let bit = self.scratch_sgprs(1)?;
+        self.emit(asm::s_getreg_b32(bit, HwReg::FP16_OVERFLOW.0));
+        Ok(Some(bit.into()))
+    }
+
+    /// Copies the banks and the float modes to `saved`.
+    pub fn save_mode(&mut self, saved: Sreg) {
+        self.emit_like_original(asm::s_getreg_b32(saved, SAVED_MODE.0).inst);
+    }
+
+    pub fn restore_mode(&mut self, saved: Sreg) {
+        for encoded in [asm::v_nop(), asm::v_nop(), asm::s_setreg_b32(SAVED_MODE.0, saved)] {
+            self.emit_like_original(encoded.inst);
+        }
+        // An `s_set_vgpr_msb` directly after the write would be lost.
+        self.emit(asm::s_nop(0));
+        // The banks are as they were, but no analysis of the output could tell.
+        if let Some(state) = &mut self.vector {
+            let incoming = state.incoming;
+            state.current = None;
+            self.switch_banks(incoming);
+        }
     }
 
     #[inline]
@@ -144,7 +202,8 @@ impl<'s, 'a> Site<'s, 'a> {
     }
 
     pub fn warn(&mut self, message: &'static str) {
-        if self.plan.warnings.last() != Some(&(message, self.at)) {
+        let mut own = self.plan.warnings.iter().rev().take_while(|warning| warning.1 == self.at);
+        if !own.any(|warning| warning.0 == message) {
             self.plan.warnings.push((message, self.at));
         }
     }

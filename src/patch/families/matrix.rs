@@ -1,9 +1,9 @@
-//! What the matrix families share: groups of opcodes, operands, and the bits that mean the same in all.
+//! What the matrix families share: groups of opcodes, and the bits that mean the same in all.
 
 use crate::Family;
 use crate::isa::field::{vop3p, wmma};
 use crate::isa::source::VGPR;
-use crate::isa::{BankNeeds, Banks, Class, Encoded, Field, Inst, Op, Role, Vgpr, op};
+use crate::isa::{Class, Field, Inst, Op, Vgpr, op};
 use crate::patch::site::Reason;
 use crate::patch::{Context, Plan};
 
@@ -76,59 +76,6 @@ pub fn as_f8f6f4(wmma: &Inst, [a, b]: [u32; 2]) -> Inst {
         (wmma::B_FORMAT_LOW, b),
         (wmma::B_FORMAT_HIGH, b >> 2),
     ])
-}
-
-/// The first physical registers of D = A x B + C.
-#[derive(Clone, Copy)]
-pub struct Tuples {
-    pub d: Vgpr,
-    pub a: Vgpr,
-    pub b: Vgpr,
-    /// `None` for a constant.
-    pub c: Option<Vgpr>,
-}
-
-impl Tuples {
-    #[inline]
-    pub fn of(wmma: &Inst, banks: Banks) -> Result<Self, Reason> {
-        let register = |role, index| Vgpr(u16::from_be_bytes([banks.get(role), index as u8]));
-        let source = |role, field| Some(register(role, wmma.get(field).checked_sub(VGPR)?));
-        let matrices = source(Role::Src0, vop3p::SRC0).zip(source(Role::Src1, vop3p::SRC1));
-        let (a, b) = matrices.ok_or("matrices A and B must be in VGPRs")?;
-        Ok(Self { d: register(Role::Dst, wmma.get(vop3p::VDST)), a, b, c: source(Role::Src2, vop3p::SRC2) })
-    }
-
-    /// `wmma` with these registers.
-    #[inline]
-    pub fn place(self, wmma: &Inst) -> Encoded {
-        let Self { d, a, b, c } = self;
-        let code = |register: Vgpr| VGPR + u32::from(register.index());
-        let inst = wmma.with_all([
-            (vop3p::VDST, d.index().into()),
-            (vop3p::SRC0, code(a)),
-            (vop3p::SRC1, code(b)),
-            (vop3p::SRC2, c.map_or(wmma.get(vop3p::SRC2), code)),
-        ]);
-        let needs = BankNeeds::default().require(Role::Dst, d.bank());
-        let needs = needs.require(Role::Src0, a.bank()).require(Role::Src1, b.bank());
-        Encoded { inst, needs: c.map_or(needs, |c| needs.require(Role::Src2, c.bank())) }
-    }
-
-    /// Whether a WMMA that writes the tile at `result` changes these A or B, or the scales of `wmma`.
-    #[inline]
-    pub fn factors_meet(self, wmma: &Inst, result: Vgpr) -> bool {
-        let [a, b] = wmma.matrix_formats().map(matrix_vgprs);
-        let scale_vgprs = 1 + u8::from(has_block_16_scales(wmma));
-        let mut scales = SCALES.into_iter().flat_map(|field| scale_vgpr(wmma, field));
-        meets_tile(self.a, a, result)
-            || meets_tile(self.b, b, result)
-            || scales.any(|scale| meets_tile(scale, scale_vgprs, result))
-    }
-}
-
-#[inline]
-pub fn meets_tile(first: Vgpr, count: u8, tile: Vgpr) -> bool {
-    first < tile + TILE.into() && tile < first + count.into()
 }
 
 /// The VGPRs that a matrix of an f8f6f4 WMMA takes.

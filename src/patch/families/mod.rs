@@ -5,6 +5,8 @@ mod barrier_isfirst;
 mod barrier_state;
 pub(super) mod clause;
 mod cluster_load;
+mod cvt_e5m3;
+mod cvt_scale_block16;
 mod ds_2addr;
 mod ds_addtid;
 mod ds_drain;
@@ -12,6 +14,7 @@ pub(super) mod entry_prologue;
 mod flat_scratch_base;
 mod matrix;
 mod monitor_sleep;
+mod product;
 mod sethalt;
 mod setreg_mode;
 mod tensor_multicast;
@@ -19,8 +22,10 @@ mod vop3px2_src2;
 mod vop3px_wrap;
 pub(super) mod wmma_coexec;
 pub(super) mod wmma_drain;
+mod wmma_k128_f16;
 mod wmma_k128_f32;
 mod wmma_m32_f4;
+mod wmma_scale16;
 
 pub(super) use matrix::clear_reuse_bits;
 pub use sethalt::halt_warning;
@@ -54,9 +59,13 @@ const RULES: &[Rule] = &[
     monitor_sleep::RULE,
     sethalt::RULE,
     wmma_k128_f32::RULE,
+    wmma_k128_f16::RULE,
     wmma_m32_f4::RULE,
+    wmma_scale16::RULE,
     vop3px_wrap::RULE,
     vop3px2_src2::RULE,
+    cvt_e5m3::RULE,
+    cvt_scale_block16::RULE,
 ];
 
 /// The operations that the scan must mark for the rules.
