@@ -3,14 +3,32 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
+use memmap2::{Advice, MmapMut};
+
 use crate::Error;
 
-/// The bytes of a rewritten object. Their address is stable and at least 8-aligned.
-pub struct Image(memmap2::MmapMut);
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The bytes of a rewritten object. Their address is stable and page-aligned.
+pub struct Image {
+    pages: MmapMut,
+    size: usize,
+}
 
 impl Image {
+    /// Faulting fresh pages in one by one would cost more than the whole rewrite, so they are huge
+    /// where that adds at most half to the size, and all are populated at once.
     pub(crate) fn zeroed(size: usize) -> Result<Self, Error> {
-        memmap2::MmapMut::map_anon(size).map(Self).map_err(|_| Error::OutOfMemory(size))
+        let huge = (size + (size / 2).min(HUGE_PAGE - 1)) / HUGE_PAGE * HUGE_PAGE;
+        // Linux aligns a mapping for huge pages if its length is a multiple of theirs.
+        let length = if huge == 0 { size } else { size.next_multiple_of(HUGE_PAGE) };
+        let pages = MmapMut::map_anon(length).map_err(|_| Error::OutOfMemory(size))?;
+        // Advice that the kernel does not take costs only time.
+        if huge != 0 {
+            let _ = pages.advise_range(Advice::HugePage, 0, huge);
+        }
+        let _ = pages.advise_range(Advice::PopulateWrite, 0, size);
+        Ok(Self { pages, size })
     }
 }
 
@@ -18,18 +36,18 @@ impl Deref for Image {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.pages[..self.size]
     }
 }
 
 impl DerefMut for Image {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0
+        &mut self.pages[..self.size]
     }
 }
 
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Image({} bytes)", self.len())
+        write!(f, "Image({} bytes)", self.size)
     }
 }

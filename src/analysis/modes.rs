@@ -1,7 +1,7 @@
 //! The wave's modes at each instruction: VGPR banks, float modes and the scheduling mode.
 
 use super::graph::Exits;
-use super::{Bits, EntryKind, Facts, Function, Mark, Program};
+use super::{EntryKind, Facts, Function, Mark, Program};
 use crate::address::Offset;
 use crate::code_object::Kernel;
 use crate::isa::{Banks, Operand, Role, Value, Vgpr, op};
@@ -28,9 +28,13 @@ impl HwReg {
         self.id() == Self::MODE
     }
 
-    fn write(self, register: Bits, source: Bits) -> Bits {
-        let (first, width) = (u32::from(self.0 >> 6 & 31), u32::from(self.0 >> 11) + 1);
-        register.insert(u32::MAX >> (32 - width) << first, source.shift_left(first))
+    fn first(self) -> u32 {
+        u32::from(self.0 >> 6 & 31)
+    }
+
+    /// Its bits of the register.
+    fn mask(self) -> u32 {
+        u32::MAX >> (31 - (self.0 >> 11)) << self.first()
     }
 }
 
@@ -88,49 +92,79 @@ impl BankSet {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Modes {
     pub banks: BankSet,
-    mode: Bits,
-    schedule: Bits,
+    /// The tracked bits of MODE and SCHED_MODE that may be 1, and those that may be 0.
+    may_be_set: u8,
+    may_be_clear: u8,
 }
 
-const DENORMALS: HwReg = HwReg::mode(4, 4);
+/// Some bits of a hardware register, and where [`Modes`] keeps them.
+struct Tracked {
+    field: HwReg,
+    shift: u32,
+}
+
+const DENORMALS: Tracked = Tracked { field: HwReg::mode(4, 4), shift: 0 };
+const FP16_OVERFLOW: Tracked = Tracked { field: HwReg::FP16_OVERFLOW, shift: 4 };
+const SCHEDULING: Tracked = Tracked { field: HwReg(HwReg::SCHED_MODE | 1 << 11), shift: 5 };
 
 impl Modes {
     /// What the calling convention promises a function whose callers are unknown.
     pub(super) fn convention() -> Self {
-        Self { banks: BankSet::only(Banks(0)), mode: Bits::UNKNOWN, schedule: Bits::known(0) }
+        let unknown = Self { banks: BankSet::only(Banks(0)), may_be_set: u8::MAX, may_be_clear: u8::MAX };
+        unknown.written(SCHEDULING.field, Some(0))
     }
 
     fn at_launch(kernel: &Kernel) -> Self {
-        let mode = DENORMALS.write(Bits::UNKNOWN, Bits::known(kernel.descriptor.denormal_mode().into()));
-        let mode = HwReg::FP16_OVERFLOW.write(mode, Bits::known(kernel.descriptor.fp16_overflow().into()));
-        Self { mode, ..Self::convention() }
+        Self::convention()
+            .written(DENORMALS.field, Some(kernel.descriptor.denormal_mode().into()))
+            .written(FP16_OVERFLOW.field, Some(kernel.descriptor.fp16_overflow().into()))
+    }
+
+    /// These modes after a write to `field`, the banks aside.
+    #[inline]
+    fn written(mut self, field: HwReg, source: Option<u32>) -> Self {
+        for tracked in [DENORMALS, FP16_OVERFLOW, SCHEDULING] {
+            let own =
+                |bits: u32| ((bits & tracked.field.mask()) >> tracked.field.first() << tracked.shift) as u8;
+            let changed = if tracked.field.id() == field.id() { own(field.mask()) } else { 0 };
+            let value = source.map(|source| own(source << field.first()));
+            self.may_be_set = self.may_be_set & !changed | value.unwrap_or(u8::MAX) & changed;
+            self.may_be_clear = self.may_be_clear & !changed | !value.unwrap_or(0) & changed;
+        }
+        self
+    }
+
+    #[inline]
+    fn value(self, tracked: Tracked) -> Option<u8> {
+        let own = |bits: u8| bits >> tracked.shift & (tracked.field.mask() >> tracked.field.first()) as u8;
+        (own(self.may_be_set & self.may_be_clear) == 0).then_some(own(self.may_be_set))
     }
 
     /// MODE bits 7:4, as `s_denorm_mode` takes them.
     pub fn denormals(self) -> Option<u8> {
-        self.mode.masked(0xf << 4).map(|bits| (bits >> 4) as u8)
+        self.value(DENORMALS)
     }
 
     pub fn fp16_overflow(self) -> Option<bool> {
-        self.mode.masked(1 << 23).map(|bit| bit != 0)
+        self.value(FP16_OVERFLOW).map(|bit| bit != 0)
     }
 
     /// Whether software, not hardware, may be in charge of waits between VALU and memory instructions.
     #[inline]
     pub fn may_be_expert(self) -> bool {
-        self.schedule.masked(0b11) != Some(0)
+        self.value(SCHEDULING) != Some(0)
     }
 
     fn join(self, other: Self) -> Self {
         Self {
             banks: BankSet(self.banks.0 | other.banks.0),
-            mode: self.mode.join(other.mode),
-            schedule: self.schedule.join(other.schedule),
+            may_be_set: self.may_be_set | other.may_be_set,
+            may_be_clear: self.may_be_clear | other.may_be_clear,
         }
     }
 
     /// The modes after the instruction at `marks[index]`.
-    #[inline]
+    #[inline(always)]
     fn after(mut self, function: &Function, index: usize) -> Self {
         let mark = function.marks[index];
         match mark.op {
@@ -143,16 +177,13 @@ impl Modes {
             }
             op::S_SETREG_B32 | op::S_SETREG_IMM32_B32 => {
                 let literal = (mark.op == op::S_SETREG_IMM32_B32).then(|| function.word(mark.at + 4));
-                let (field, source) = (HwReg(mark.simm16), literal.map_or(Bits::UNKNOWN, Bits::known));
-                if field.is_mode() {
+                self = self.written(HwReg(mark.simm16), literal);
+                if writes_mode(mark) {
                     // Whatever field it names, a MODE write takes the banks from its unshifted source.
                     self.banks = literal.map_or(BankSet::ANY, |value| BankSet::only(Banks::from_mode(value)));
-                    self.mode = field.write(self.mode, source);
-                } else if field.id() == HwReg::SCHED_MODE {
-                    self.schedule = field.write(self.schedule, source);
                 }
             }
-            op::S_DENORM_MODE => self.mode = DENORMALS.write(self.mode, Bits::known(mark.simm16.into())),
+            op::S_DENORM_MODE => self = self.written(DENORMALS.field, Some(mark.simm16.into())),
             _ => {}
         }
         self
@@ -211,15 +242,9 @@ impl ModeTable {
         }
 
         let graph = facts.graph();
-        let walk = |id, modes: &mut Modes, seen: &mut dyn FnMut(Offset, Modes)| {
-            for index in graph[id].marks.clone() {
-                *modes = modes.after(function, index as usize);
-                // Any offset within the instruction serves as the start of what follows it.
-                seen(function.marks[index as usize].at + 1, *modes);
-            }
-        };
+        let marks = |id| graph[id].marks.clone().map(|index| index as usize);
         let transfer = |id, modes: &mut Modes| {
-            walk(id, modes, &mut |_, _| {});
+            *modes = marks(id).fold(*modes, |modes, index| modes.after(function, index));
             if graph[id].leaves {
                 *modes = modes.join(facts.boundary.modes());
             }
@@ -236,7 +261,11 @@ impl ModeTable {
         };
         for (id, mut modes) in graph.ids().zip(starts.into_iter().flatten()) {
             record(graph[id].range.start, modes);
-            walk(id, &mut modes, &mut record);
+            for index in marks(id) {
+                modes = modes.after(function, index);
+                // Any offset within the instruction serves as the start of what follows it.
+                record(function.marks[index].at + 1, modes);
+            }
         }
         Self(table)
     }

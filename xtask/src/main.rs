@@ -4,6 +4,7 @@ mod corpus;
 mod demo;
 mod isa;
 mod packages;
+mod test;
 
 use clap::Parser;
 
@@ -11,6 +12,8 @@ use clap::Parser;
 enum Task {
     /// Load a B0 kernel on a simulated A0, and show the log and the code
     Demo,
+    /// Run all tests, installing the Debian packages that they lack
+    Test,
     /// Regenerate the instruction table from LLVM 22
     Isa,
     /// Download public wheels and extract their gfx1250 code objects
@@ -20,6 +23,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(),
+        Task::Test => test::run(),
         Task::Isa => isa::run(),
         Task::Corpus(args) => corpus::run(args),
     }

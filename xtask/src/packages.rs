@@ -8,6 +8,9 @@ use anyhow::{Context, ensure};
 pub const DEMO: &[&str] =
     &["llvm-22", "clang-22", "lld-22", "libclang-22-dev", "libhsa-runtime64-1", "libhsa-runtime-dev"];
 
+/// LLVM's headers and bundler, host compilers, a leak checker, and Python for the wheels.
+pub const TESTS: &[&str] = &["llvm-22-dev", "clang-tools-22", "g++", "valgrind", "python3-venv"];
+
 /// Installs those of `packages` that are missing, through `sudo` unless run by root.
 pub fn install(packages: &[&str]) -> anyhow::Result<()> {
     let mut missing = Vec::new();
