@@ -65,7 +65,10 @@ impl Node {
     /// The scan reports a file that cannot be read.
     fn archives(&self) -> Vec<(PathBuf, bool)> {
         let contents = self.file().filter(|file| file.is_file()).and_then(|_| Contents::of(&self.path).ok());
-        let ways = contents.and_then(|bytes| container::kpack_archives(&bytes).ok()).unwrap_or_default();
+        let ways = contents
+            .filter(|file| file.format.is_some())
+            .and_then(|file| container::kpack_archives(&file.bytes).ok())
+            .unwrap_or_default();
         let Some(first) = ways.first() else { return Vec::new() };
         let Ok(library) = fs::canonicalize(&self.path) else { return Vec::new() };
         let find = |way: &PathBuf| {

@@ -157,8 +157,8 @@ impl<'a, T: Send> Scanner<'a, T> {
             Kind::Unreadable(error) => Err(error.to_string()),
             Kind::Folder(_) | Kind::HardLink(_) | Kind::Link(_) => return (Vec::new(), None),
         };
-        let bytes = match contents {
-            Ok(bytes) => bytes,
+        let Contents { format, bytes } = match contents {
+            Ok(contents) => contents,
             Err(error) => {
                 let failed = Scanned::failed(holder, anyhow!("cannot read it: {error}"));
                 return (vec![Scanned { is_left_out: true, ..failed }], None);
@@ -166,7 +166,7 @@ impl<'a, T: Send> Scanner<'a, T> {
         };
         // A folder may hold any zip file, even a broken one.
         let is_expected = node.is_named || node.path.extension().is_some_and(|extension| extension == "whl");
-        let (scanned, product) = match Format::of(&bytes) {
+        let (scanned, product) = match format {
             Some(Format::Zip) => match Wheel::open(&bytes) {
                 Ok(Some(wheel)) => self.wheel(&holder, wheel),
                 Ok(None) if is_expected => {
