@@ -18,7 +18,7 @@ mod scopes;
 
 use gimli::{EndianSlice, LittleEndian, SectionId};
 
-pub(crate) use self::frame::{EhFrame, eh_frame, eh_frame_hdr};
+pub(crate) use self::frame::{eh_frame, eh_frame_hdr};
 use self::mapper::Mapper;
 use crate::address::AddressMap;
 
