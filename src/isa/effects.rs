@@ -1,8 +1,10 @@
 //! The scalar state that an instruction reads and writes.
 
 use super::field::hwreg;
-use super::row::implicit;
-use super::{Inst, ScalarSet, Sreg, Value, op, source};
+use super::form::{Codec, Extract, Form};
+use super::index::{FORM_COUNT, FORMS, FormId};
+use super::row::{each, implicit};
+use super::{Inst, ScalarSet, Sreg, op, source};
 
 /// Scalar registers and SCC, named or implied. A write that is partial or conditional is in both sets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,34 +32,115 @@ static IMPLIED: [ScalarSet; 2 * implicit::ANY as usize] = {
     sets
 };
 
+/// The widths of scalar operands.
+const WIDTHS: [u8; 7] = [0, 1, 2, 3, 4, 8, 16];
+
+/// What each source code names, at each width. The last code stands for the VGPRs too.
+static NAMED: [[ScalarSet; 256]; WIDTHS.len()] = {
+    let mut sets = [[ScalarSet::EMPTY; 256]; WIDTHS.len()];
+    each!((row, &width) in WIDTHS => {
+        let mut code = 0;
+        while code <= Sreg::EXEC_HI.0 {
+            if code != Sreg::NULL.0 {
+                sets[row][code as usize] = ScalarSet(ScalarSet::range(Sreg(code), width).0 & !ScalarSet::SCC.0);
+            }
+            code += 1;
+        }
+        sets[row][source::SCC as usize] = ScalarSet::SCC;
+    });
+    sets
+};
+
+/// An operand that may be a scalar register.
+#[derive(Clone, Copy)]
+struct Candidate {
+    code: Extract,
+    /// A position in [`WIDTHS`].
+    width: u8,
+}
+
+impl Candidate {
+    #[inline(always)]
+    fn named(self, words: &[u32; 4]) -> ScalarSet {
+        NAMED[usize::from(self.width)][self.code.get(words).min(255) as usize]
+    }
+}
+
+/// A form's effects in a fixed shape, to be applied with no branch: which operands are scalar is as good as random.
+#[derive(Clone, Copy)]
+struct Plan {
+    reads: [Candidate; 4],
+    write: Candidate,
+    implied_reads: u8,
+    implied_writes: u8,
+}
+
+impl Plan {
+    const fn of(form: &Form) -> Self {
+        let none = Candidate { code: Extract::ZERO, width: 0 };
+        let mut plan =
+            Self { reads: [none; 4], write: none, implied_reads: form.reads, implied_writes: form.writes };
+        let mut reads = 0;
+        each!((_index, spec) in form.specs() => {
+            match spec.codec {
+                Codec::Vcc if spec.access.reads() => plan.implied_reads |= implicit::VCC,
+                Codec::Vcc => plan.implied_writes |= implicit::VCC,
+                Codec::Source | Codec::Scalar | Codec::ScalarPair => {
+                    let mut candidate = Candidate { code: spec.bits, width: 0 };
+                    while WIDTHS[candidate.width as usize] != spec.dwords {
+                        candidate.width += 1;
+                    }
+                    if spec.access.reads() {
+                        plan.reads[reads] = candidate;
+                        reads += 1;
+                    }
+                    if spec.access.writes() {
+                        assert!(plan.write.width == 0, "two scalar results");
+                        plan.write = candidate;
+                    }
+                }
+                _ => {}
+            }
+        });
+        plan
+    }
+
+    #[inline(always)]
+    fn apply(&self, words: &[u32; 4]) -> ScalarEffects {
+        let implied = |flags: u8| IMPLIED[usize::from(flags) % IMPLIED.len()];
+        let reads = self.reads.iter().fold(implied(self.implied_reads), |set, read| set | read.named(words));
+        ScalarEffects { reads, writes: implied(self.implied_writes) | self.write.named(words) }
+    }
+}
+
+static PLANS: [Plan; FORM_COUNT] = {
+    let mut plans = [Plan::of(FormId::NONE.get()); FORM_COUNT];
+    each!((index, form) in FORMS => { plans[index] = Plan::of(form) });
+    plans
+};
+
 impl Inst {
     /// What it reads and writes of the scalar state, in wave32.
     ///
     /// Unknown opcodes and `s_movrel*` read everything, and write everything unless their result is named.
     #[inline]
     pub fn scalar_effects(&self) -> ScalarEffects {
-        let form = self.form.get();
-        let (mut reads, mut writes) = (IMPLIED[usize::from(form.reads)], IMPLIED[usize::from(form.writes)]);
-        for operand in self.operands() {
-            let set = match operand.value {
-                Value::Scalar(first) => ScalarSet::range(first, operand.dwords) - ScalarSet::SCC,
-                Value::Special(source::SCC) => ScalarSet::SCC,
-                _ => continue,
-            };
-            if operand.access.reads() {
-                reads |= set;
-            }
-            if operand.access.writes() {
-                writes |= set;
-            }
-        }
+        let plan = |form: FormId| &PLANS[form.index()];
+        let mut effects = if self.second == FormId::NONE {
+            plan(self.form).apply(&self.words)
+        } else {
+            // Neither the halves of a dual instruction nor a scaled WMMA write a scalar register.
+            let reads =
+                plan(self.form).apply(&self.body().words).reads | plan(self.second).apply(&self.words).reads;
+            ScalarEffects { reads, writes: ScalarSet::EMPTY }
+        };
         if self.op() == op::S_GETREG_B32 {
-            reads |= IMPLIED[usize::from(match self.get(hwreg::ID) {
+            effects.reads |= IMPLIED[usize::from(match self.get(hwreg::ID) {
                 STATUS => implicit::EXEC | implicit::VCC,
                 STATE_PRIV => implicit::SCC,
                 _ => 0,
             })];
         }
-        ScalarEffects { reads, writes }
+        effects
     }
 }

@@ -2,7 +2,8 @@
 
 use super::constant::Number;
 use super::field::{buffer, dpp, global, smem, vop3, vop3p};
-use super::form::{Codec, Form, FormId, Half, Spec, is_dual};
+use super::form::{Codec, Form, Half, Spec, is_dual};
+use super::index::FormId;
 use super::row::{Modifiers, implicit};
 use super::source::{LITERAL, LITERAL64, VGPR};
 use super::{BankNeeds, Field, Format, Inst, Op, Sreg, Vgpr};
@@ -170,7 +171,7 @@ impl Draft {
     fn place(&mut self, spec: &Spec, arg: Arg) -> Option<()> {
         use Codec::*;
         let code = match (spec.codec, arg) {
-            (Source | MatrixA | MatrixB, Arg::Vgpr(register)) => VGPR + self.vgpr(spec, register)?,
+            (Source | Matrix, Arg::Vgpr(register)) => VGPR + self.vgpr(spec, register)?,
             (Vgpr | FlatAddress | BufferData | Exchanged, Arg::Vgpr(register)) => {
                 self.vgpr(spec, register)?
             }

@@ -33,13 +33,18 @@ impl Field {
         self.width
     }
 
+    #[inline(always)]
+    pub(super) const fn low(self) -> u8 {
+        self.low
+    }
+
     #[inline]
     pub(super) const fn word(self) -> usize {
         self.low as usize / 32
     }
 
     /// The largest value.
-    #[inline]
+    #[inline(always)]
     pub const fn max(self) -> u32 {
         ((1u64 << (self.width % 64)) - 1) as u32
     }

@@ -3,12 +3,12 @@
 use super::Format::*;
 use super::constant::Number;
 use super::field::{buffer, ds, global, smem, sop, tensor, vop, vop3, vopd, vopd3};
-use super::row::{Part, Row, each};
-use super::table::ROWS;
-use super::{Access, Field, Format, Op, Role, Slot, op};
+use super::row::{Modifiers, Part, Row, each};
+use super::source::{LITERAL, LITERAL64, VGPR};
+use super::{Access, Field, Format, Op, Role, Slot, Sreg};
 
 /// How a field's bits become an operand.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(super) enum Codec {
     Vgpr,
     /// A source code: a register of either kind, a constant or a selector.
@@ -21,15 +21,16 @@ pub(super) enum Codec {
     Vcc,
     /// A literal, with no field.
     Literal,
+
+    // The rest depend on more than their own field.
     /// A signed 16-bit constant.
     Simm,
     /// Bits that are printed and encoded like an operand but are none.
     Imm,
     /// VOPD's second result.
     OppositeVgpr,
-    /// Sources whose width depends on a matrix format.
-    MatrixA,
-    MatrixB,
+    /// A source whose width depends on a matrix format.
+    Matrix,
     /// Vector addresses whose width or presence depends on other fields.
     FlatAddress,
     ScratchAddress,
@@ -53,6 +54,35 @@ pub(super) struct Spec {
     pub number: Number,
     pub dwords: u8,
     pub half: Half,
+    /// With `bias` added, the code that a 9-bit source field would have for this operand.
+    pub bits: Extract,
+    pub bias: u16,
+}
+
+/// A field, made ready to be read in few steps.
+#[derive(Clone, Copy)]
+pub(super) struct Extract {
+    word: u8,
+    rotation: u8,
+    mask: u16,
+}
+
+impl Extract {
+    pub const ZERO: Self = Self::new(Field::NONE, 0);
+
+    /// Reads `field` shifted left by `shift`.
+    const fn new(field: Field, shift: u8) -> Self {
+        Self {
+            word: field.word() as u8,
+            rotation: field.low().wrapping_sub(shift),
+            mask: (field.max() << shift) as u16,
+        }
+    }
+
+    #[inline(always)]
+    pub const fn get(self, words: &[u32; 4]) -> u32 {
+        words[self.word as usize % 4].rotate_right(self.rotation as u32) & self.mask as u32
+    }
 }
 
 /// Where a 16-bit operand says which half of its VGPR it means.
@@ -74,36 +104,12 @@ pub(super) struct Form {
     /// Sets of implicit registers.
     pub reads: u8,
     pub writes: u8,
-    /// The bits of the first two words that are source fields which the opcode does not use.
-    pub unused: [u32; 2],
+    /// A bit for each of the format's source fields that the opcode ignores.
+    pub unused: u8,
+    /// The words of literal that the opcode implies.
+    pub implied_words: u8,
     count: u8,
     specs: [Spec; 5],
-}
-
-/// A form's position in the table.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct FormId(u16);
-
-impl FormId {
-    /// The form of an unknown opcode, which has no operands.
-    pub const NONE: Self = Self(0);
-
-    /// The form of an opcode. `is_y` selects the second half of a dual instruction.
-    #[inline]
-    pub fn find(format: Format, is_y: bool, opcode: u32) -> Self {
-        TABLES.by_opcode[key(format, is_y, opcode as u16)]
-    }
-
-    /// The forms of `op`, shortest first.
-    #[inline]
-    pub fn of(op: Op) -> impl Iterator<Item = Self> {
-        (TABLES.first_of_op[op.index()]..TABLES.first_of_op[op.index() + 1]).map(Self)
-    }
-
-    #[inline]
-    pub const fn get(self) -> &'static Form {
-        &TABLES.forms[self.0 as usize]
-    }
 }
 
 impl Form {
@@ -113,25 +119,25 @@ impl Form {
         self.specs.split_at(self.count as usize).0
     }
 
-    const fn new(op: Op, row: &Row, (format, opcode): (Format, u16), is_y: bool) -> Self {
+    pub const fn new(op: Op, row: &Row, (format, opcode): (Format, u16), is_y: bool) -> Self {
         let blank = Spec::new(&(Access::Read, Part::Imm, Number::B32, 0), Sopp, false, false);
-        let (reads, writes, count) = (row.reads, row.writes, row.operands.len() as u8);
-        let mut form = Self { op, opcode, format, reads, writes, unused: [0; 2], count, specs: [blank; 5] };
-        each!((_index, field) in format.sources() => {
-            form.unused[field.word()] = field.insert(form.unused[field.word()], u32::MAX);
-        });
-        let is_atomic = matches!(row.modifiers, super::row::Modifiers::Atomic);
+        let (mut specs, mut implied_words) = ([blank; 5], 0);
+        // The other half uses the other source field.
+        let mut unused = if is_dual(format) { 0 } else { (1 << format.sources().len()) - 1 };
         each!((index, operand) in row.operands => {
-            let spec = Spec::new(operand, format, is_y, is_atomic);
-            if matches!(spec.codec, Codec::Source | Codec::MatrixA | Codec::MatrixB) {
-                form.unused[spec.field.word()] = spec.field.insert(form.unused[spec.field.word()], 0);
+            let spec = Spec::new(operand, format, is_y, matches!(row.modifiers, Modifiers::Atomic));
+            each!((position, field) in format.sources() => {
+                if field.low() == spec.field.low() && matches!(spec.codec, Codec::Source | Codec::Matrix) {
+                    unused &= !(1 << position);
+                }
+            });
+            if matches!(spec.codec, Codec::Literal) {
+                implied_words = spec.dwords;
             }
-            form.specs[index] = spec;
+            specs[index] = spec;
         });
-        if is_dual(format) {
-            form.unused = [0; 2];
-        }
-        form
+        let (reads, writes, count) = (row.reads, row.writes, row.operands.len() as u8);
+        Self { op, opcode, format, reads, writes, unused, implied_words, count, specs }
     }
 }
 
@@ -152,7 +158,27 @@ impl Spec {
             Vop3 => Half::InOpsel,
             _ => Half::InIndex,
         };
-        Self { field, codec, slot, role, access, number, dwords: bits.div_ceil(32) as u8, half }
+        let (own, doubled) = (Extract::new(field, 0), Extract::new(field, 1));
+        let (extract, bias) = match codec {
+            Codec::Source | Codec::Matrix | Codec::Scalar | Codec::Imm | Codec::Simm => (own, 0),
+            Codec::ScalarPair => (doubled, 0),
+            Codec::Vcc => (own, Sreg::VCC_LO.0 as u16),
+            Codec::Literal => (own, if bits == 64 { LITERAL64 } else { LITERAL } as u16),
+            Codec::OppositeVgpr => (doubled, VGPR as u16),
+            _ => (own, VGPR as u16),
+        };
+        Self {
+            field,
+            codec,
+            slot,
+            role,
+            access,
+            number,
+            dwords: bits.div_ceil(32) as u8,
+            half,
+            bits: extract,
+            bias,
+        }
     }
 }
 
@@ -209,8 +235,8 @@ const fn place(part: Part, format: Format, is_y: bool) -> (Field, Codec) {
         (Vop3 | Vop3p, Src0 | ScaleA) => (vop3::SRC0, Source),
         (Vop3 | Vop3p, Src1 | ScaleB) => (vop3::SRC1, Source),
         (Vop3 | Vop3p, Src2 | Mask) => (vop3::SRC2, Source),
-        (Vop3p, MatrixA) => (vop3::SRC0, Codec::MatrixA),
-        (Vop3p, MatrixB) => (vop3::SRC1, Codec::MatrixB),
+        (Vop3p, MatrixA) => (vop3::SRC0, Codec::Matrix),
+        (Vop3p, MatrixB) => (vop3::SRC1, Codec::Matrix),
 
         (Vopd, Vdst) if is_y => (vopd::VDSTY, Codec::OppositeVgpr),
         (Vopd, Vdst) => (vopd::VDSTX, Vgpr),
@@ -251,51 +277,3 @@ const fn place(part: Part, format: Format, is_y: bool) -> (Field, Codec) {
 pub(super) const fn is_dual(format: Format) -> bool {
     matches!(format, Vopd | Vopd3)
 }
-
-/// Each format has a page of keys, on whose upper half are the opcodes of Y halves.
-const PAGE: usize = 1024;
-
-#[inline]
-const fn key(format: Format, is_y: bool, opcode: u16) -> usize {
-    format as usize * PAGE + is_y as usize * PAGE / 2 + opcode as usize
-}
-
-const FORM_COUNT: usize = {
-    let mut count = 1;
-    each!((_index, row) in ROWS => {
-        each!((_index, encoding) in row.encodings => {
-            count += 1 + is_dual(encoding.0) as usize;
-        });
-    });
-    count
-};
-
-struct Tables {
-    forms: [Form; FORM_COUNT],
-    by_opcode: [FormId; Format::ALL.len() * PAGE],
-    first_of_op: [u16; Op::COUNT + 1],
-}
-
-static TABLES: Tables = {
-    let unknown =
-        Form { unused: [0; 2], ..Form::new(op::UNKNOWN, &ROWS[op::UNKNOWN.index()], (Sopp, 0), false) };
-    let mut tables = Tables {
-        forms: [unknown; FORM_COUNT],
-        by_opcode: [FormId::NONE; Format::ALL.len() * PAGE],
-        first_of_op: [FORM_COUNT as u16; Op::COUNT + 1],
-    };
-    let mut id = 1;
-    each!((index, row) in ROWS => {
-        tables.first_of_op[index] = id;
-        each!((_index, &(format, opcode)) in row.encodings => {
-            each!((_index, &is_y) in [false, true] => {
-                if !is_y || is_dual(format) {
-                    tables.forms[id as usize] = Form::new(Op(index as u16), row, (format, opcode), is_y);
-                    tables.by_opcode[key(format, is_y, opcode)] = FormId(id);
-                    id += 1;
-                }
-            });
-        });
-    });
-    tables
-};

@@ -1,8 +1,7 @@
-//! Instruction formats, and the rules that give an instruction's length.
+//! Instruction formats.
 
 use super::Field;
-use super::field::{sop, vop, vop3, vopd};
-use super::source::{DPP8, DPP8_FETCH_INACTIVE, DPP16, LITERAL, LITERAL64};
+use super::field::{sop, vop, vop3, vopd, vopd3};
 
 /// How an instruction's bits are laid out. The names are the ISA guide's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,7 +71,7 @@ impl Format {
             Vop3 => (0xD400_0000, 6, Field::bits(25, 16)),
             Vop3p => (0xCC00_0000, 8, Field::bits(23, 16)),
             Vopd => (0xC800_0000, 6, vopd::OPX),
-            Vopd3 => (0xCF00_0000, 8, super::field::vopd3::OPX),
+            Vopd3 => (0xCF00_0000, 8, vopd3::OPX),
             Ds => (0xD800_0000, 6, Field::bits(25, 18)),
             Flat => (0xEC00_0000, 8, Field::bits(21, 14)),
             Global => (0xEE00_0000, 8, Field::bits(21, 14)),
@@ -93,10 +92,19 @@ impl Format {
         self.head().2
     }
 
-    #[inline(always)]
-    pub(super) const fn matches(self, first: u32) -> bool {
+    /// The identifying bits, and their value.
+    pub(super) const fn identity(self) -> (Field, u32) {
         let (encoding, bits, _) = self.head();
-        (first ^ encoding) >> (32 - bits) == 0
+        (Field::bits(31, 32 - bits as u8), encoding >> (32 - bits))
+    }
+
+    /// The opcode field of a dual instruction's Y half.
+    pub(super) const fn opcode_y(self) -> Field {
+        match self {
+            Vopd => vopd::OPY,
+            Vopd3 => vopd3::OPY,
+            _ => Field::NONE,
+        }
     }
 
     /// The format that a first word announces.
@@ -104,7 +112,8 @@ impl Format {
         let mut index = Self::ALL.len();
         while index > 0 {
             index -= 1;
-            if Self::ALL[index].matches(first) {
+            let (field, value) = Self::ALL[index].identity();
+            if field.extract(first) == value {
                 return Some(Self::ALL[index]);
             }
         }
@@ -134,45 +143,8 @@ impl Format {
         }
     }
 
-    /// The number of words of the instruction that starts with `words`.
-    ///
-    /// It has no branch once the format is fixed, so that the scan can apply it to many words at once.
-    #[inline(always)]
-    pub(super) fn length(self, words: [u32; 3]) -> u32 {
-        let get = |field: Field| field.extract(words[field.word()]);
-        let names =
-            |code: u8| self.sources().iter().fold(false, |any, &field| any | (get(field) == u32::from(code)));
-        let opcode = get(self.opcode());
-        let is_dpp = self.allows_dpp() && is_dpp_selector(get(self.sources()[0]));
-        // These opcodes, `fmaak`, `fmamk` and `s_setreg_imm32_b32`, imply a literal.
-        let (implied32, implied64) = match self {
-            Sop2 => (matches!(opcode, 0x45 | 0x46), false),
-            Sopk => (opcode == 0x13, false),
-            Vop2 => {
-                (matches!(opcode, 0x2C | 0x2D) | matches!(opcode, 0x37 | 0x38), matches!(opcode, 0x23 | 0x24))
-            }
-            Vopd => (matches!(opcode, 1 | 2) | matches!(get(vopd::OPY), 1 | 2), false),
-            _ => (false, false),
-        };
-        let one_more = (self != Vopd3) & (names(LITERAL) | is_dpp | implied32);
-        let two_more = (self.base_length() == 1) & (names(LITERAL64) | implied64)
-            | (self == Vop3p) & is_scaled_wmma(words[0], words[2]);
-        self.base_length() + if two_more { 2 } else { u32::from(one_more) }
-    }
-
     #[inline(always)]
     pub(super) const fn allows_dpp(self) -> bool {
         matches!(self, Vop1 | Vop2 | Vopc | Vop3 | Vop3p)
     }
-}
-
-#[inline(always)]
-pub(super) const fn is_dpp_selector(code: u32) -> bool {
-    (code == DPP8 as u32) | (code == DPP8_FETCH_INACTIVE as u32) | (code == DPP16 as u32)
-}
-
-/// Whether a scale prefix is followed by one of the two WMMAs that take one, given the first word of each.
-#[inline(always)]
-const fn is_scaled_wmma(prefix: u32, body: u32) -> bool {
-    ((prefix >> 16 == 0xCC35) | (prefix >> 16 == 0xCC3A)) & ((body >> 16 == 0xCC33) | (body >> 16 == 0xCC88))
 }

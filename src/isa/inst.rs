@@ -2,9 +2,10 @@
 
 use std::{fmt, iter};
 
-use super::field::{sop, vopd, vopd3};
-use super::form::{FormId, is_dual};
-use super::format::is_dpp_selector;
+use super::field::sop;
+use super::form::is_dual;
+use super::index::{Entry, FormId, Head};
+use super::length::{Rule, is_scaled_wmma};
 use super::source::{DPP16, FLAT_SCRATCH_BASE_HI, FLAT_SCRATCH_BASE_LO};
 use super::{Field, Format, Op, op};
 
@@ -23,7 +24,7 @@ pub enum DecodeError {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Inst {
     /// Zero beyond `len`.
-    words: [u32; 4],
+    pub(super) words: [u32; 4],
     pub(super) form: FormId,
     /// The form of the Y half or of the scale prefix.
     pub(super) second: FormId,
@@ -32,32 +33,29 @@ pub struct Inst {
     len: u8,
 }
 
-/// The format and its opcode field, by the top nine bits of the first word.
-static FORMATS: [Option<(Format, Field)>; 512] = {
-    let mut formats = [None; 512];
-    let mut top = 0;
-    while top < formats.len() {
-        if let Some(format) = Format::of((top as u32) << 23) {
-            formats[top] = Some((format, format.opcode()));
-        }
-        top += 1;
-    }
-    formats
-};
+/// Masks that keep the words of an instruction, by its length modulo 4.
+const KEPT: [[u32; 4]; 4] = [[!0, !0, !0, !0], [!0, 0, 0, 0], [!0, !0, 0, 0], [!0, !0, !0, 0]];
 
-/// The first `N` words of `code`, with zeros for those it lacks.
-#[inline]
-fn first_words<const N: usize>(code: &[u8]) -> [u32; N] {
+#[inline(always)]
+const fn pair(low: u32, high: u32) -> u64 {
+    (high as u64) << 32 | low as u64
+}
+
+/// The first four words of `code`, with zeros for those it lacks.
+#[inline(always)]
+fn first_words(code: &[u8]) -> [u32; 4] {
     let (words, _) = code.as_chunks();
-    match words.first_chunk::<N>() {
-        Some(words) => words.map(u32::from_le_bytes),
+    match words.first_chunk::<4>() {
+        Some(&[a, b, c, d]) => {
+            [u32::from_le_bytes(a), u32::from_le_bytes(b), u32::from_le_bytes(c), u32::from_le_bytes(d)]
+        }
         None => std::array::from_fn(|index| words.get(index).map_or(0, |&word| u32::from_le_bytes(word))),
     }
 }
 
 impl Inst {
     /// Decodes the instruction at the start of `code`. Fields that its opcode does not use are ignored.
-    #[inline]
+    #[inline(always)]
     pub fn decode(code: &[u8]) -> Result<Self, DecodeError> {
         let words = first_words(code);
         let inst = Self::from_words(words).ok_or(DecodeError::UnknownFormat(words[0]))?;
@@ -65,28 +63,35 @@ impl Inst {
     }
 
     /// Decodes the instruction at the start of `words`, if its format is known.
-    #[inline]
+    #[inline(always)]
     pub fn from_words(words: [u32; 4]) -> Option<Self> {
-        let (format, opcode) = FORMATS[(words[0] >> 23) as usize]?;
-        let mut form = FormId::find(format, false, opcode.extract(words[0]));
-        let (mut op, [unused0, unused1]) = (form.get().op, form.get().unused);
-        let len = format.length([words[0] & !unused0, words[1] & !unused1, words[2]]) as u8;
-        let mut second = FormId::NONE;
-        if is_dual(format) {
-            let opcode = if format == Format::Vopd { vopd::OPY } else { vopd3::OPY };
-            second = FormId::find(format, true, opcode.extract(words[0]));
-            op = op::V_DUAL;
-            if form == FormId::NONE || second == FormId::NONE {
-                (op, form, second) = (op::UNKNOWN, FormId::NONE, FormId::NONE);
-            }
-        } else if len == 4 {
-            (form, second) = (FormId::find(format, false, opcode.extract(words[2])), form);
-            op = form.get().op;
-        } else if op == op::V_ILLEGAL && words[0] != 0 {
-            (op, form) = (op::UNKNOWN, FormId::NONE);
+        let head = Head::of(words[0]);
+        let (x, y) = (head.opcode.entry(words[0]), head.opcode_y.entry(words[0]));
+        let mut inst =
+            Self { words, form: x.form, second: y.form, op: x.op, format: head.format?, len: head.rule.base };
+        if !(x.is_plain & y.is_plain) | head.rule.may_hold_selector(inst.first_pair()) {
+            (inst.form, inst.second, inst.op, inst.len) =
+                Self::look_closer(inst.first_pair(), words[2], x, y);
         }
-        let words = std::array::from_fn(|index| if index < len.into() { words[index] } else { 0 });
-        Some(Self { words, form, second, op, format, len })
+        inst.words = std::array::from_fn(|index| words[index] & KEPT[usize::from(inst.len) % 4][index]);
+        Some(inst)
+    }
+
+    /// The forms, opcode and length of an instruction that may be longer than its format, or unknown.
+    #[inline(never)]
+    fn look_closer(bits: u64, third: u32, x: Entry, y: Entry) -> (FormId, FormId, Op, u8) {
+        let Head { rule, opcode, format, .. } = Head::of(bits as u32);
+        if is_scaled_wmma(bits, u64::from(third)) {
+            let body = opcode.entry(third);
+            return (body.form, x.form, body.op, 4);
+        }
+        let implied = x.form.get().implied_words | y.form.get().implied_words;
+        let len = rule.base + rule.announced(bits).words(x.form.get().unused, implied);
+        let is_unknown = match x.op {
+            op::V_ILLEGAL => bits as u32 != 0,
+            _ => format.is_some_and(is_dual) && x.op != y.op,
+        };
+        if is_unknown { (FormId::NONE, FormId::NONE, op::UNKNOWN, len) } else { (x.form, y.form, x.op, len) }
     }
 
     /// Joins a scale prefix and the WMMA that it scales.
@@ -197,9 +202,18 @@ impl Inst {
     /// Whether a DPP word makes it read its first source from other lanes.
     #[inline]
     pub fn is_dpp(&self) -> bool {
-        self.len as u32 == self.format.base_length() + 1
-            && self.format.allows_dpp()
-            && is_dpp_selector(self.get(self.format.sources()[0]))
+        let rule = self.rule();
+        (self.len == rule.base + 1) & rule.is_dpp(self.first_pair())
+    }
+
+    #[inline]
+    const fn rule(&self) -> &'static Rule {
+        &Head::of(self.words[0]).rule
+    }
+
+    #[inline]
+    const fn first_pair(&self) -> u64 {
+        pair(self.words[0], self.words[1])
     }
 
     /// The source code that announces the DPP word, and that word.
@@ -222,11 +236,9 @@ impl Inst {
     /// The literal as it is stored, 32 or 64 bits. [`Inst::operands`] gives its value to the instruction.
     #[inline]
     pub fn literal(&self) -> Option<u64> {
-        match self.words()[self.format.base_length() as usize..] {
-            [literal] if !self.is_dpp() => Some(literal.into()),
-            [low, high] if !self.is_prefixed() => Some(u64::from(high) << 32 | u64::from(low)),
-            _ => None,
-        }
+        let base = usize::from(self.rule().base);
+        let has_literal = usize::from(self.len) > base && !self.is_prefixed() && !self.is_dpp();
+        has_literal.then(|| pair(self.words[base % 4], self.words[(base + 1) % 4]))
     }
 
     /// This instruction with another stored literal, cut to the old one's size. Without a literal it is unchanged.
@@ -262,16 +274,14 @@ impl Inst {
     /// Whether a source field holds either selector of the flat scratch base.
     #[inline]
     pub fn names_flat_scratch_base(&self) -> bool {
-        let in_words = |first: usize, form: FormId| {
-            self.format.sources().iter().any(|field| {
-                let code = field.extract(self.words[first + field.word()] & !form.get().unused[field.word()]);
-                matches!(u8::try_from(code), Ok(FLAT_SCRATCH_BASE_LO | FLAT_SCRATCH_BASE_HI))
-            })
+        let names = |bits: u64, form: FormId| {
+            let naming = |code| self.rule().naming(bits, code);
+            (naming(FLAT_SCRATCH_BASE_LO) | naming(FLAT_SCRATCH_BASE_HI)) & !form.get().unused != 0
         };
         if self.is_prefixed() {
-            in_words(0, self.second) || in_words(2, self.form)
+            names(self.first_pair(), self.second) || names(pair(self.words[2], self.words[3]), self.form)
         } else {
-            in_words(0, self.form)
+            self.rule().may_hold_selector(self.first_pair()) && names(self.first_pair(), self.form)
         }
     }
 }

@@ -1,7 +1,10 @@
 //! The registers and constants that an instruction names.
 
+use std::mem;
+
 use super::field::{buffer, global, vop3, vopd, wmma};
 use super::form::{Codec, Half, Spec};
+use super::index::FormId;
 use super::source::{LITERAL, LITERAL64, VGPR};
 use super::{Banks, Field, Inst, Role, Sreg, Vgpr};
 
@@ -97,6 +100,43 @@ impl Operand {
     }
 }
 
+#[derive(Clone)]
+struct Operands {
+    inst: Inst,
+    specs: &'static [Spec],
+    /// The form whose operands follow `specs`.
+    later: FormId,
+    /// Whether there is neither a prefix nor a DPP word.
+    is_plain: bool,
+}
+
+impl Iterator for Operands {
+    type Item = Operand;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Operand> {
+        loop {
+            let Some(spec) = self.specs.split_off_first() else {
+                if self.later == FormId::NONE {
+                    return None;
+                }
+                self.specs = mem::replace(&mut self.later, FormId::NONE).get().specs();
+                continue;
+            };
+            if self.is_plain & (spec.codec <= Codec::Literal) {
+                let Spec { field, slot, access, dwords, .. } = *spec;
+                let value = self.inst.value(spec, spec.bits.get(&self.inst.words) + u32::from(spec.bias));
+                return Some(Operand { slot, field, access, dwords, value });
+            }
+            if spec.codec != Codec::Imm
+                && let Some(operand) = self.inst.resolve(spec)
+            {
+                return Some(operand);
+            }
+        }
+    }
+}
+
 impl Inst {
     /// The operands in assembly order: X before Y, and a WMMA's own before its scales.
     ///
@@ -104,8 +144,8 @@ impl Inst {
     /// and its like, are not. An unknown opcode has none.
     #[inline]
     pub fn operands(&self) -> impl Iterator<Item = Operand> + Clone + use<> {
-        let inst = *self;
-        self.specs().filter_map(move |spec| inst.resolve(spec))
+        let is_plain = !(self.is_prefixed() | self.is_dpp());
+        Operands { inst: *self, specs: self.form.get().specs(), later: self.second, is_plain }
     }
 
     /// The first operand in a slot.
@@ -147,76 +187,64 @@ impl Inst {
     }
 
     /// The operand that `spec` describes, unless this instruction goes without it.
-    #[inline(always)]
     pub(super) fn resolve(&self, spec: &Spec) -> Option<Operand> {
-        let Spec { mut field, mut slot, mut access, mut dwords, role, .. } = *spec;
-        if matches!(slot, Slot::ScaleA | Slot::ScaleB) && self.is_prefixed() {
-            field = field.in_prefix();
+        let Spec { mut field, mut slot, mut access, mut dwords, .. } = *spec;
+        let mut words = self.words;
+        match slot {
+            _ if !self.is_prefixed() => {}
+            Slot::ScaleA | Slot::ScaleB => field = field.in_prefix(),
+            _ => words = [words[2], words[3], 0, 0],
         }
-        let mut code = self.get(field);
-        let is_dpp = self.is_dpp();
-        if is_dpp && slot == Slot::Src0 {
-            let low = 32 * self.format().base_length() as u8;
-            field = Field::bits(low + 7, low);
-            code = VGPR + self.get(field);
-        } else if is_dpp && slot == Slot::Dst {
-            access = Access::ReadWrite;
+        let mut code = spec.bits.get(&words) + u32::from(spec.bias);
+        match slot {
+            Slot::Src0 if self.is_dpp() => {
+                let low = 32 * self.format().base_length() as u8;
+                field = Field::bits(low + 7, low);
+                code = VGPR + self.get(field);
+            }
+            Slot::Dst if self.is_dpp() => access = Access::ReadWrite,
+            _ => {}
         }
-        let index_mask = if spec.half == Half::InIndex { 0x7F } else { 0xFF };
-        let vgpr = |code: u32| Value::Vgpr { index: code as u8 & index_mask, role };
-        let source = |code: u32| u8::try_from(code).map_or(vgpr(code), |code| self.scalar_source(spec, code));
-        let value = match spec.codec {
-            Codec::Vgpr => vgpr(code),
-            Codec::Source => source(code),
-            Codec::Scalar => scalar(code as u8),
-            Codec::ScalarPair => scalar(2 * code as u8),
-            Codec::Vcc => Value::Scalar(Sreg::VCC_LO),
-            Codec::Literal => self.scalar_source(spec, if dwords == 2 { LITERAL64 } else { LITERAL }),
-            Codec::Simm => Value::Constant(u64::from(code as i16 as u32)),
+        let null = u32::from(Sreg::NULL.0);
+        match spec.codec {
             Codec::Imm => return None,
-            Codec::OppositeVgpr => vgpr(code << 1 | !self.get(vopd::VDSTX) & 1),
-            Codec::MatrixA | Codec::MatrixB => {
-                dwords = match self.matrix_formats()[usize::from(spec.codec == Codec::MatrixB)] {
-                    2 | 3 => 12,
-                    4 => 8,
-                    _ => 16,
-                };
-                source(code)
+            Codec::Returned if !self.atomic_returns() => return None,
+            Codec::Simm => {
+                let value = Value::Constant((self.get_signed(field) as u32).into());
+                return Some(Operand { slot, field, access, dwords, value });
             }
-            Codec::FlatAddress => {
-                dwords = 1 + u8::from(self.get(global::SADDR) == u32::from(Sreg::NULL.0));
-                vgpr(code)
-            }
-            Codec::ScratchAddress if self.get(global::SVE) == 0 => Value::Null,
-            Codec::ScratchAddress => vgpr(code),
-            Codec::BufferAddress => match self.get(buffer::OFFEN) + self.get(buffer::IDXEN) {
-                0 => Value::Null,
-                enabled => {
-                    dwords = enabled as u8;
-                    vgpr(code)
-                }
+            Codec::OppositeVgpr => code |= !self.get(vopd::VDSTX) & 1,
+            Codec::Matrix => match self.matrix_formats()[usize::from(slot == Slot::Src1)] {
+                2 | 3 => dwords = 12,
+                4 => dwords = 8,
+                _ => {}
             },
-            Codec::Returned => self.atomic_returns().then(|| vgpr(code))?,
-            Codec::BufferData => {
-                if self.get(buffer::TFE) != 0 {
-                    (dwords, access) = (dwords + 1, Access::ReadWrite);
-                }
-                vgpr(code)
+            Codec::FlatAddress if self.get(global::SADDR) == null => dwords = 2,
+            Codec::ScratchAddress if self.get(global::SVE) == 0 => code = null,
+            Codec::BufferAddress => match self.get(buffer::OFFEN) + self.get(buffer::IDXEN) {
+                0 => code = null,
+                enabled => dwords = enabled as u8,
+            },
+            Codec::BufferData if self.get(buffer::TFE) != 0 => {
+                (dwords, access) = (dwords + 1, Access::ReadWrite)
             }
-            Codec::Exchanged => {
-                if self.atomic_returns() {
-                    (slot, access) = (Slot::Dst, Access::ReadWrite);
-                }
-                vgpr(code)
-            }
-        };
-        Some(Operand { slot, field, access, dwords, value })
+            Codec::Exchanged if self.atomic_returns() => (slot, access) = (Slot::Dst, Access::ReadWrite),
+            _ => {}
+        }
+        Some(Operand { slot, field, access, dwords, value: self.value(spec, code) })
     }
 
-    #[inline]
-    fn scalar_source(&self, spec: &Spec, code: u8) -> Value {
+    /// What a source code means to an operand.
+    #[inline(always)]
+    fn value(&self, spec: &Spec, code: u32) -> Value {
+        let Ok(code) = u8::try_from(code) else {
+            let index = code as u8 & if spec.half == Half::InIndex { 0x7F } else { 0xFF };
+            return Value::Vgpr { index, role: spec.role };
+        };
         let constant = match code {
-            0..128 => return scalar(code),
+            _ if code == Sreg::NULL.0 => return Value::Null,
+            0..128 => return Value::Scalar(Sreg(code)),
+            _ if spec.codec == Codec::Scalar => None,
             LITERAL => self.literal().map(|literal| spec.number.extend(literal as u32)),
             LITERAL64 if self.format().base_length() == 1 => {
                 self.literal().map(|literal| spec.number.truncate(literal))
@@ -224,14 +252,5 @@ impl Inst {
             _ => spec.number.inline(code),
         };
         constant.map_or(Value::Special(code), Value::Constant)
-    }
-}
-
-#[inline]
-fn scalar(code: u8) -> Value {
-    match Sreg(code) {
-        Sreg::NULL => Value::Null,
-        Sreg(128..) => Value::Special(code),
-        register => Value::Scalar(register),
     }
 }

@@ -7,7 +7,8 @@ use std::fmt::{self, Formatter, Write};
 
 use super::constant::{Number, inline_float, inline_integer};
 use super::field::{dpp, smem, vop3, vopd3};
-use super::form::{Codec, Form, FormId, Half, Spec};
+use super::form::{Codec, Form, Half, Spec};
+use super::index::FormId;
 use super::row::Modifiers;
 use super::source::{self, LITERAL64};
 use super::{Field, Format, Inst, Slot, Sreg, Value, op};

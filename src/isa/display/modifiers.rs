@@ -63,7 +63,7 @@ impl Printer {
 
     /// A list of bits, unless they are all as in `default`.
     fn bits(&mut self, name: &str, bits: u32, count: u32, default: u32) -> fmt::Result {
-        if (bits ^ default) % (1 << count) == 0 { Ok(()) } else { self.list(name, bits, count, 1) }
+        if (bits ^ default).trailing_zeros() >= count { Ok(()) } else { self.list(name, bits, count, 1) }
     }
 
     pub(super) fn truth_table(&mut self, table: u32) -> fmt::Result {
