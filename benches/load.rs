@@ -93,8 +93,10 @@ fn measure() {
     let memory = best(2000, || offer(&small, B0)) - bare_memory;
     let file = best(2000, offer_file) - bare_file;
     offer(&large, A0);
-    let repeat = best(5, || offer(&large, A0)) - bare_memory;
-    let hash = best(5, || Digest::of(&large));
+    // In turns, so that both find the bytes equally near the core.
+    let turns =
+        (0..10).map(|_| (best(1, || offer(&large, A0)) - bare_memory, best(1, || Digest::of(&large))));
+    let (repeat, hash) = turns.reduce(|a, b| (a.0.min(b.0), a.1.min(b.1))).unwrap();
     [whole, start, first, memory, file, repeat, hash].iter().for_each(|micros| println!("{micros}"));
 }
 

@@ -1,6 +1,8 @@
 //! Loads from many threads, and what may happen in the middle of a rewrite.
 
+use std::fs;
 use std::io::{self, PipeReader, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::Barrier;
@@ -33,7 +35,7 @@ fn eight_gpus_and_64_threads_share_one_rewrite() {
 }
 
 /// Holds a rewrite up for as long as a test likes: stderr becomes a full pipe, on which the
-/// rewrite's first line about a kernel blocks.
+/// rewrite's first line about a kernel, or its refusal, blocks.
 struct Stall {
     stderr: OwnedFd,
     pipe: PipeReader,
@@ -91,19 +93,24 @@ fn other_objects_do_not_wait_for_a_rewrite() {
 
 #[test]
 fn another_thread_may_destroy_the_reader_during_a_rewrite() {
-    Stall::machine().call(&[&b0_kernel()], || {
-        let (hsa, [object]) = (Hsa::start(), objects());
-        let (executable, reader) =
-            (hsa.executable(), std::mem::ManuallyDrop::new(hsa.reader(&object, Route::File).unwrap()));
-        let handle = hsa_code_object_reader_t { handle: reader.handle };
-        Stall::during(
-            || executable.load(0, &reader).unwrap(),
-            // SAFETY: nobody else destroys the reader.
-            |_| check(unsafe { hsa_call!(hsa.api.code_object_reader_destroy, handle) }).unwrap(),
-        );
-        executable.freeze().unwrap();
-        assert!(holds(&executable.read_back(), &rewritten(&object)));
-    });
+    // The refused object then goes on in that very reader.
+    for (object, refused) in [(b0_kernel(), false), (refused_kernel(), true)] {
+        let expected = if refused { object.clone() } else { rewritten(&object) };
+        Stall::machine().env("HOTSWAP_ON_ERROR", "original").call(&[&object, &expected], || {
+            let (hsa, [object, expected]) = (Hsa::start(), objects());
+            let (executable, reader) =
+                (hsa.executable(), ManuallyDrop::new(hsa.reader(&object, Route::File).unwrap()));
+            let handle = hsa_code_object_reader_t { handle: reader.handle };
+            Stall::during(
+                || executable.load(0, &reader).unwrap(),
+                // SAFETY: nobody else destroys the reader.
+                |_| check(unsafe { hsa_call!(hsa.api.code_object_reader_destroy, handle) }).unwrap(),
+            );
+            executable.freeze().unwrap();
+            assert!(holds(&executable.read_back(), &expected));
+            assert!(!fs::read_to_string("/proc/self/maps").unwrap().contains("/#"), "the file is unmapped");
+        });
+    }
 }
 
 /// Runs `child` in a forked process, and returns whether that said yes.
@@ -113,7 +120,7 @@ fn in_fork(child: impl FnOnce() -> bool) -> bool {
     unsafe {
         match libc::fork() {
             0 => {
-                libc::alarm(60);
+                libc::alarm(30);
                 libc::_exit(i32::from(!child()))
             }
             process => libc::waitpid(process, &mut status, 0) == process && status == 0,
