@@ -124,17 +124,17 @@ families! {
     WmmaK128F16 "wmma-k128-f16", default: true,
         trigger: "`v_wmma_f16_16x16x128_{fp8,bf8}_*`",
         replacement: "C is widened, multiplied in f32 and packed once",
-        cost: "21 instructions and 8 VGPRs",
+        cost: "13 instructions and 8 VGPRs, 5 with a constant C; up to 18 more and 3 SGPRs for EXEC and float modes",
         evidence: "that B0 rounds only once is unconfirmed";
     WmmaM32F4 "wmma-m32-f4", default: true,
         trigger: "`v_wmma*_32x16x128_f4`",
         replacement: "two 16-row FP4 WMMAs",
-        cost: "2 instructions",
+        cost: "2 instructions; 6 and 8 VGPRs if each half overwrites the other's operands",
         evidence: "AMD's second rewriter does the same";
     WmmaScale16 "wmma-scale16", default: false,
         trigger: "`v_wmma_scale16_*`",
         replacement: "two block-32 passes; not bit-exact",
-        cost: "two WMMAs and a masked copy of A",
+        cost: "22 to 71 instructions and 10 to 34 VGPRs per 16 rows; 1 if both scales are scalar",
         evidence: "later sources say A0 has the instruction";
     Vop3pxWrap "vop3px-wrap", default: true,
         trigger: "an f8f6f4 WMMA without a scale prefix",
@@ -159,12 +159,12 @@ families! {
     CvtE5m3 "cvt-e5m3", default: true,
         trigger: "an f32-fp8 conversion with `clamp`",
         replacement: "UE5M3 computed with VALU instructions",
-        cost: "unpack 6 instructions, pack up to 25",
+        cost: "unpack 6 instructions and 1 VGPR; pack 20 to 25, stochastic 13 to 16, and up to 3 VGPRs; DPP adds 2 and 1",
         evidence: "the rule of AMD's second rewriter; negative inputs and the overflow edge are unconfirmed";
     CvtScaleBlock16 "cvt-scale-block16", default: true,
         trigger: "`v_cvt_scale_pk*` with a block-16 `scale_sel`",
         replacement: "block-32 selects",
-        cost: "2 instructions and 1 VGPR; 8-bit formats 7 or 11",
+        cost: "2 instructions and 1 VGPR, 3 more if EXEC may be partial; 8-bit formats 6 or 10, and 4 or 8 VGPRs",
         evidence: "derived from the ISA guide; selects 9 and 10 are disputed";
 }
 

@@ -35,9 +35,13 @@ impl Case {
 
     /// Rewrites it, checks that a second rewrite changes nothing, and hands over output and report.
     pub fn check<T>(&self, check: impl FnOnce(&[u8], &Report) -> T) -> T {
-        let input = self.kernel.assemble();
-        let outcome = hotswap_tool::rewrite(&input, &self.options).unwrap_or_else(|error| panic!("{error}"));
-        let output = outcome.rewritten.as_deref().unwrap_or(&input);
+        self.check_object(&self.kernel.assemble(), check)
+    }
+
+    /// [`Self::check`], given the assembled kernel.
+    pub fn check_object<T>(&self, input: &[u8], check: impl FnOnce(&[u8], &Report) -> T) -> T {
+        let outcome = hotswap_tool::rewrite(input, &self.options).unwrap_or_else(|error| panic!("{error}"));
+        let output = outcome.rewritten.as_deref().unwrap_or(input);
         let again = hotswap_tool::rewrite(output, &self.options).unwrap();
         assert!(again.rewritten.is_none(), "a second rewrite patches {}", again.report.patches);
         check(output, &outcome.report)
@@ -79,7 +83,7 @@ fn parse(list: &str) -> Families {
     list.parse().unwrap()
 }
 
-fn listing(object: &[u8]) -> Vec<String> {
+pub fn listing(object: &[u8]) -> Vec<String> {
     let file = object::File::parse(object).unwrap();
     let symbol = file.symbol_by_name("k").unwrap();
     let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();

@@ -1,6 +1,10 @@
 //! Each family, assembly in and assembly out.
 
 mod control;
+mod convert;
 mod harness;
 mod hazards;
+mod matrix;
 mod memory;
+mod scratch;
+mod semantics;

@@ -6,7 +6,7 @@ use super::matrix::{self, SCALES, TILE};
 use super::wmma_scale16::Passes;
 use crate::isa::field::vop3p;
 use crate::isa::source::VGPR;
-use crate::isa::{BankNeeds, Banks, Encoded, Inst, Role, Vgpr, asm};
+use crate::isa::{BankNeeds, Banks, Encoded, Inst, Role, Sreg, Vgpr, asm};
 use crate::patch::scratch::Vgprs;
 use crate::patch::site::{Reason, Site};
 
@@ -52,6 +52,16 @@ impl Product {
         Encoded { inst, needs: c.map_or(needs, |c| needs.require(Role::Src2, c.bank())) }
     }
 
+    pub fn emit(&self, site: &mut Site) {
+        if !site.is_guarded {
+            return site.emit(self.encode());
+        }
+        // A WMMA needs all lanes, even in a sequence that does not apply.
+        site.emit(asm::s_mov_b32(Sreg::EXEC_LO, -1));
+        site.emit(self.encode());
+        site.emit(asm::s_cselect_b32(Sreg::EXEC_LO, -1, 0));
+    }
+
     /// Whether its result overwrites A, B or a scale of `later`.
     #[inline]
     pub fn spoils_factors(&self, later: &Self) -> bool {
@@ -87,7 +97,7 @@ pub fn emit_all(site: &mut Site, products: &[Product]) -> Result<(), Reason> {
         if Passes::are_needed(site) {
             passes.emit(site, product)?;
         } else {
-            site.emit(product.encode());
+            product.emit(site);
         }
     }
     waiting.into_iter().try_for_each(|(result, scratch)| {

@@ -30,7 +30,7 @@ fn rewrite(site: &mut Site) -> Result<(), Reason> {
     keeping_subnormals(site, |site| {
         site.in_all_lanes(|site| {
             let c = widen_c(site, wide);
-            site.emit(Product { d: wide, c, ..narrow }.encode());
+            Product { d: wide, c, ..narrow }.emit(site);
             for pair in 0..u16::from(TILE / 2) {
                 site.emit(asm::v_cvt_pk_f16_f32(narrow.d + pair, wide + 2 * pair, wide + (2 * pair + 1)));
             }

@@ -50,7 +50,7 @@ impl Passes {
         let scales = SCALES.map(|source| matrix::scale_vgpr(&wmma, source));
         if scales == [None, None] {
             // A scalar gives all blocks the same scale, whatever their size.
-            site.emit(Product { wmma, ..whole }.encode());
+            Product { wmma, ..whole }.emit(site);
             return Ok(());
         }
         let formats = wmma.matrix_formats();
@@ -72,7 +72,7 @@ impl Passes {
                         pass.factors[side] = masked;
                     }
                 }
-                site.emit(pass.encode());
+                pass.emit(site);
             }
             Ok(())
         })
