@@ -124,7 +124,7 @@ families! {
     WmmaK128F16 "wmma-k128-f16", default: true,
         trigger: "`v_wmma_f16_16x16x128_{fp8,bf8}_*`",
         replacement: "C is widened, multiplied in f32 and packed once",
-        cost: "13 instructions and 8 VGPRs, 5 with a constant C; up to 18 more and 3 SGPRs for EXEC and float modes",
+        cost: "13 instructions and 8 VGPRs, 5 with a constant C; up to 17 more and 3 SGPRs for EXEC and float modes",
         evidence: "that B0 rounds only once is unconfirmed";
     WmmaM32F4 "wmma-m32-f4", default: true,
         trigger: "`v_wmma*_32x16x128_f4`",
@@ -134,7 +134,7 @@ families! {
     WmmaScale16 "wmma-scale16", default: false,
         trigger: "`v_wmma_scale16_*`",
         replacement: "two block-32 passes; not bit-exact",
-        cost: "22 to 71 instructions and 10 to 34 VGPRs per 16 rows; 1 if both scales are scalar",
+        cost: "20 to 72 instructions and 9 to 42 VGPRs per 16 rows; 1 if both scales are scalar",
         evidence: "later sources say A0 has the instruction";
     Vop3pxWrap "vop3px-wrap", default: true,
         trigger: "an f8f6f4 WMMA without a scale prefix",
