@@ -299,7 +299,7 @@ S_BUFFER_PREFETCH_DATA Smem Plain [Smem 0x27] (r Sbase B32 128, r Ioffset B32 32
 S_PREFETCH_DATA_PC_REL Smem Plain [Smem 0x28] (r Ioffset B32 32, r Soffset B32 32, r Count B32 32);
 V_NOP Valu Plain [Vop1 0x0, Vop3 0x180] () reads(EXEC);
 V_MOV_B32 Valu Plain [Vop1 0x1, Vop3 0x181, Vopd 0x8, Vopd3 0x8] (w Vdst B32 32, r Src0 B32 32) reads(EXEC);
-V_READFIRSTLANE_B32 Valu Plain [Vop1 0x2] (w Sdst B32 32, r Src0 B32 32) reads(EXEC) is(CROSS_LANE);
+V_READFIRSTLANE_B32 Valu Plain [Vop1 0x2, Vop3 0x182] (w Sdst B32 32, r Src0 B32 32) reads(EXEC) is(CROSS_LANE);
 V_CVT_I32_F64 Valu Plain [Vop1 0x3, Vop3 0x183] (w Vdst B32 32, r Src0 F64 64) reads(EXEC);
 V_CVT_F64_I32 Valu Plain [Vop1 0x4, Vop3 0x184] (w Vdst B32 64, r Src0 B32 32) reads(EXEC);
 V_CVT_F32_I32 Valu Plain [Vop1 0x5, Vop3 0x185] (w Vdst B32 32, r Src0 B32 32) reads(EXEC);

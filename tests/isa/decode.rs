@@ -26,6 +26,11 @@ fn shipped_forms_that_llvm_rejects_are_decoded() {
 }
 
 #[test]
+fn an_encoding_that_only_the_guide_lists_is_known() {
+    assert_eq!(decode(&[0xD582_0004, 0x101]).to_string(), "v_readfirstlane_b32_e64 s4, v1");
+}
+
+#[test]
 fn an_unused_source_field_names_no_literal() {
     let filled = llvm::inst("v_add_f32_e64 v1, v2, v3").with(vop3p::SRC2, source::LITERAL.into());
     assert_eq!((filled.size(), filled.literal()), (8, None));

@@ -71,6 +71,7 @@ impl Printer {
             _ if !has_both || self.inst.specs().next().is_none() => "",
             _ if matches!(self.inst.op(), op::V_CVT_PK_F16_FP8 | op::V_CVT_PK_F16_BF8) => "",
             (Format::Vop3, _) => "_e64",
+            _ if self.inst.op() == op::V_READFIRSTLANE_B32 => "",
             _ => "_e32",
         }
     }

@@ -75,13 +75,16 @@ impl<'a> Chunk<'a> {
 fn measure_all(window: &Window, next: &mut [u8; CHUNK], flags: &mut [u8; CHUNK]) {
     let (words, _) = window.as_chunks::<4>();
     // The first byte of every word, then the second, and so on.
-    let mut planes = [[0; WINDOW]; 4];
+    let [mut a, mut b, mut c, mut d] = [[0; WINDOW]; 4];
     for index in 0..WINDOW {
-        seq!(BYTE in 0..4 { planes[BYTE][index] = (u32::from_le_bytes(words[index]) >> (8 * BYTE)) as u8; });
+        let word = u32::from_le_bytes(words[index]);
+        (a[index], b[index], c[index], d[index]) =
+            (word as u8, (word >> 8) as u8, (word >> 16) as u8, (word >> 24) as u8);
     }
+    let bytes = |at: usize| [a[at], b[at], c[at], d[at], a[at + 1], b[at + 1], c[at + 1], d[at + 1]];
     for index in 0..CHUNK {
-        let bytes = |word: usize| seq!(BYTE in 0..8 { [#(planes[BYTE % 4][index + word + BYTE / 4],)*] });
-        let (length, word_flags) = measure_one(bytes(0), bytes(2));
+        let third = [a[index + 2], b[index + 2], c[index + 2], d[index + 2], 0, 0, 0, 0];
+        let (length, word_flags) = measure_one(bytes(index), third);
         (next[index], flags[index]) = (index as u8 + length, word_flags);
     }
 }

@@ -10,6 +10,9 @@ fn matches(name: &str, pattern: &str) -> bool {
     name.strip_prefix(start).is_some_and(|rest| (0..=rest.len()).any(|skip| matches(&rest[skip..], pattern)))
 }
 
+/// Encodings that the guide lists and LLVM lacks, by mnemonic.
+pub const MORE_ENCODINGS: &[(&str, (&str, u32))] = &[("v_readfirstlane_b32", ("Vop3", 386))];
+
 pub fn class(name: &str, format: &str) -> &'static str {
     const TRANSCENDENTAL: &str = "v_exp_* v_log_* v_rcp_* v_rsq_* v_sqrt_* v_sin_* v_cos_* v_tanh_* v_s_*";
     match format {

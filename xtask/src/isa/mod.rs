@@ -7,7 +7,7 @@ mod row;
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use row::Row;
 
 const TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../src/isa/table.rs");
@@ -49,6 +49,9 @@ fn generate() -> Result<String> {
                 }
             }
         }
+    }
+    for &(name, encoding) in guide::MORE_ENCODINGS {
+        rows.iter_mut().find(|row| row.name == name).context(name)?.encodings.push(encoding);
     }
     let lines: Vec<String> = rows.iter().map(Row::line).collect::<Result<_>>()?;
     Ok(format!("{HEADER}{}\n}}\n", lines.join("\n")))
