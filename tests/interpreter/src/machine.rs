@@ -106,7 +106,9 @@ impl<'a> Machine<'a> {
         // A branch's distance and an address builder's literal change when code moves.
         let identity = if self.step.branch.is_some() { inst.head() >> 16 } else { inst.head() };
         self.step.digest = mix(mix(self.step.digest, identity), self.memory.effects());
-        self.step.replaceable |= matches!(self.usage.unit, Unit::Sequencer | Unit::Nop);
+        // An instruction that reads nothing could be taken for an inserted twin. Its readers vouch for it.
+        let is_constant = self.usage.reads.is_empty() && self.step.branch.is_none();
+        self.step.replaceable |= is_constant || self.usage.unit == Unit::Nop;
         Ok(self.step)
     }
 

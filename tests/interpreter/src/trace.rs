@@ -172,13 +172,16 @@ impl<'a> Trace<'a> {
             }
         };
         let run = machine.finish(end);
+        // A stub without a terminator runs into padding or off the segment's end, whichever follows it.
+        let is_lost = |end| matches!(end, End::IllegalInstruction | End::BadFetch);
+        let ends_alike = end == self.run.end || is_lost(end) && is_lost(self.run.end);
         match self.events.get(next) {
-            Some(event) if end == End::OutOfSteps || end == self.run.end => {
+            Some(event) if end == End::OutOfSteps || ends_alike => {
                 let instruction =
                     Inst::decode(self.program.code_at(event.address).unwrap()).unwrap().to_string();
                 Err(Mismatch::Missed { address: event.address, instruction, last_match })
             }
-            _ if end != self.run.end => Err(Mismatch::Stopped(end, run.wave.pc)),
+            _ if !ends_alike => Err(Mismatch::Stopped(end, run.wave.pc)),
             _ => self
                 .run
                 .memory
