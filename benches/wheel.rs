@@ -36,11 +36,19 @@ fn main() -> Result<(), Box<dyn Error>> {
         || frames.iter().map(|frame| zstd_safe::get_frame_content_size(frame).unwrap().unwrap() as usize);
     let mut buffers = [(); JOBS].map(|()| vec![1; sizes().max().unwrap_or(0)]);
 
-    let inflating = best_of(PASSES, || inflate(&wheel, &mut members).unwrap()).as_secs_f64();
-    let decoding = best_of(PASSES, || decode(&frames, &mut buffers)).as_secs_f64();
     let mut inspect = Command::new(env!("CARGO_BIN_EXE_hotswap"));
     inspect.arg("inspect").arg(&path).arg(format!("--jobs={JOBS}"));
-    let inspecting = best_of(PASSES, || output_of(&mut inspect)).as_secs_f64();
+    // The three take turns, so that other load on the machine meets them alike.
+    let pass = |_| {
+        [
+            best_of(1, || inflate(&wheel, &mut members).unwrap()),
+            best_of(1, || decode(&frames, &mut buffers)),
+            best_of(1, || output_of(&mut inspect)),
+        ]
+    };
+    let passes: Vec<_> = (0..PASSES).map(pass).collect();
+    let [inflating, decoding, inspecting] =
+        [0, 1, 2].map(|step| passes.iter().map(|times| times[step]).min().unwrap().as_secs_f64());
 
     let megabytes = |bytes: usize| bytes as f64 / 1e6;
     println!(
