@@ -8,4 +8,4 @@ mod llvm;
 pub use corpus::{CorpusObject, corpus};
 pub use kernel::Kernel;
 pub use large::Large;
-pub use llvm::{assemble, compile, link, output_of, tool};
+pub use llvm::{assemble, assembler, compile, link, output_of, tool};

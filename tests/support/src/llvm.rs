@@ -16,7 +16,7 @@ pub fn output_of(command: &mut Command) -> String {
 }
 
 /// The command that turns gfx1250 assembly into a relocatable file.
-pub(crate) fn assembler() -> Command {
+pub fn assembler() -> Command {
     let mut assembler = tool("llvm-mc");
     assembler.args(["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx1250", "-mattr=+real-true16", "-filetype=obj"]);
     assembler
