@@ -22,6 +22,9 @@ impl CallGraph {
             if function.is_callable() {
                 connect(unknown, index);
             }
+            if function.falls_out {
+                connect(index, index + 1);
+            }
             for jump in &function.jumps {
                 jump.targets
                     .iter()

@@ -1,7 +1,8 @@
 //! Cuts the executable sections into functions and scans each.
 //!
-//! Cuts come from function symbols and kernel descriptors. Code that has neither stays with the
-//! function before it, so nothing is dropped as unreachable.
+//! Cuts come from function symbols, kernel descriptors and, where symbols were stripped, the way
+//! compiled functions start. Other code stays with the function before it, so nothing is dropped as
+//! unreachable.
 
 use std::ops::Range;
 
@@ -10,8 +11,11 @@ use super::{Control, EntryKind, Function, Mark, Pin, refusal, word};
 use crate::Error;
 use crate::address::{Addr, Offset};
 use crate::code_object::{CodeObject, CodeSection, ENTRY_ALIGNMENT, SymbolKind};
-use crate::isa::{self, Filter, op, padding};
+use crate::isa::{self, Filter, Inst, op, padding};
 use crate::parallel::Threads;
+
+/// How LLVM starts every callable function: `s_wait_loadcnt_dscnt 0`, `s_wait_kmcnt 0`.
+const PROLOGUE: [u8; 8] = 0xbfc7_0000_bfc8_0000_u64.to_le_bytes();
 
 /// The bytes from one cut to the next.
 struct Span<'a> {
@@ -37,6 +41,7 @@ pub(super) fn functions<'a>(
     if functions.iter().any(|function| function.runs_off || !function.jumps.is_empty()) {
         functions = join(object, &spans, functions, filter)?;
     }
+    pin_falls_across_sections(&mut functions);
     add_entries(object, &mut functions)?;
     Ok((functions, data))
 }
@@ -76,9 +81,43 @@ fn cut<'a>(
         } else if !from.0.is_multiple_of(4) {
             return Err(Error::malformed(format_args!("the code at {from} is not aligned")));
         }
-        spans.push(Span { start: from, bytes, code_size, run });
+        let mut span = Span { start: from, bytes, code_size, run };
+        // A function symbol without a size may cover all that follows.
+        while let Some(at) = next_prologue(&span).filter(|_| size != 0 || kind != Some(SymbolKind::Function))
+        {
+            let (before, bytes) = span.bytes.split_at(at);
+            let next = Span { start: span.start.offset(at as i64), bytes, code_size: 1, run };
+            let before = Span { bytes: before, ..std::mem::replace(&mut span, next) };
+            spans.extend((before.code_size > 0 || without_padding(before.bytes) > 0).then_some(before));
+        }
+        spans.push(span);
     }
     Ok(())
+}
+
+/// Where the next compiled function starts, beyond what is known to be the span's own code.
+fn next_prologue(span: &Span) -> Option<usize> {
+    let first = span.code_size.max(1).next_multiple_of(4);
+    let words = span.bytes.get(first..)?.as_chunks::<4>().0;
+    let found = words.iter().enumerate().filter(|(_, word)| PROLOGUE.starts_with(*word));
+    found.map(|(index, _)| first + 4 * index).find(|&at| is_prologue(span.bytes, at))
+}
+
+/// The same two waits occur inside functions, but not behind padding or the end of one.
+fn is_prologue(code: &[u8], at: usize) -> bool {
+    let ends_function = |inst: Inst| {
+        matches!(inst.op(), op::S_TRAP | op::S_SWAP_PC_I64)
+            || Control::of(inst.op()).is_some_and(|c| !c.continues())
+    };
+    let follows_end = |last: &[u8]| without_padding(last) == 0 || Inst::decode(last).is_ok_and(ends_function);
+    code[at..].starts_with(&PROLOGUE) && follows_end(&code[at.saturating_sub(4)..at])
+}
+
+/// Whether a function is known to start at `address`, by a symbol or by its look.
+pub(super) fn starts_function(object: &CodeObject, address: Addr) -> bool {
+    object.symbols.binary_search_by_key(&address, |symbol| symbol.address).is_ok()
+        || address.0.is_multiple_of(4)
+            && object.section_at(address).is_some_and(|s| is_prologue(s.bytes, (address - s.start) as usize))
 }
 
 pub(super) fn without_padding(bytes: &[u8]) -> usize {
@@ -225,6 +264,20 @@ fn join<'a>(
     Ok(functions)
 }
 
+/// Within a section, functions that fall into each other are one already.
+fn pin_falls_across_sections(functions: &mut [Function]) {
+    for index in 1..functions.len() {
+        if let [before, after] = &mut functions[index - 1..=index]
+            && before.runs_off
+            && before.range().end == after.start
+        {
+            (before.pin, after.pin) = (Some(Pin::BranchAcrossSections), Some(Pin::BranchAcrossSections));
+            before.falls_out = true;
+            after.add_entry(Offset(0), EntryKind::Callable);
+        }
+    }
+}
+
 /// Makes `address` an entry if an instruction starts there, and returns its function's index.
 pub(super) fn enter(functions: &mut [Function], address: Addr, kind: EntryKind) -> Option<usize> {
     let index = index_at(functions, address)?;
@@ -268,16 +321,27 @@ fn add_entries(object: &CodeObject, functions: &mut [Function]) -> Result<(), Er
 
     let mut targets: Vec<_> = object.relocations.iter().flat_map(|relocation| relocation.target).collect();
     targets.sort_unstable();
+    targets.dedup();
     for target in targets {
         let is_kernel = object.kernels.binary_search_by_key(&target, |kernel| kernel.entry).is_ok();
-        if !is_kernel && enter(functions, target, EntryKind::Callable).is_none() {
-            // No instruction starts there, so it is data or an offset pointer, and must stay as it is.
-            if let Some(index) = index_at(functions, target) {
-                functions[index].pin = Some(Pin::AmbiguousAddress);
-            }
+        let Some(index) = index_at(functions, target).filter(|_| !is_kernel) else { continue };
+        let function = &mut functions[index];
+        let at = Offset((target - function.start) as u32);
+        if !function.has_entry(at) && !is_behind_a_jump(function, at) {
+            // It may as well be a pointer to data less an offset, so it must stay as it is.
+            function.pin = Some(Pin::AmbiguousAddress);
         }
+        enter(functions, target, EntryKind::Callable);
     }
     Ok(())
+}
+
+/// Whether an instruction starts at `at` that nothing falls into, padding aside.
+fn is_behind_a_jump(function: &Function, at: Offset) -> bool {
+    function.starts_instruction(at)
+        && (function.previous(Offset(without_padding(&function.code[..at.index()]) as u32))).is_none_or(
+            |last| Control::of(function.inst(last).op()).is_some_and(|control| !control.continues()),
+        )
 }
 
 /// Whether the code at `entry` is a prologue padded with `s_nop` up to `second`.

@@ -28,8 +28,10 @@ pub struct Function<'a> {
     pub pin: Option<Pin>,
     /// The part in which a computed jump may land on any instruction.
     pub open: Range<Offset>,
-    /// Whether execution can run off its end, where no code of this object follows.
+    /// Whether execution can run off its end.
     pub runs_off: bool,
+    /// Whether it then runs into the first function of the next section.
+    pub falls_out: bool,
     pub(super) starts: WordSet,
     pub(super) labels: WordSet,
 }
@@ -75,7 +77,9 @@ impl Pin {
             Self::ComputedJump => "a jump computed at run time may land in it",
             Self::AmbiguousAddress => "an address in it is used in a way that cannot be followed",
             Self::HoldsData => "it holds data between its instructions",
-            Self::BranchAcrossSections => "a direct branch joins it to code that cannot move with it",
+            Self::BranchAcrossSections => {
+                "a branch or fall-through joins it to code that cannot move with it"
+            }
         }
     }
 }
@@ -216,7 +220,7 @@ impl Function<'_> {
 
     /// Whether a wave that runs this function may also run another.
     pub fn shares_waves(&self) -> bool {
-        self.is_callable() || self.jumps.iter().any(|jump| jump.leaves(self))
+        self.is_callable() || self.falls_out || self.jumps.iter().any(|jump| jump.leaves(self))
     }
 
     pub fn has_entry(&self, at: Offset) -> bool {

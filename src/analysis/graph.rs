@@ -81,6 +81,9 @@ impl FlowGraph {
             block.leaves = jump.is_some_and(|jump| jump.leaves(function));
         }
 
+        if let Some(last) = graph.blocks.last_mut() {
+            last.leaves |= function.falls_out;
+        }
         let named = function.entries.iter().map(|entry| (graph.block_at(entry.at), entry.kind));
         let open = graph.ids().filter(|&id| function.open.contains(&graph[id].range.start));
         graph.entries = named.chain(open.map(|id| (id, EntryKind::Callable))).collect();

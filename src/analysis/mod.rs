@@ -55,8 +55,8 @@ pub struct Program<'a> {
 impl<'a> Program<'a> {
     /// Finds the functions, and marks the instructions that `filter`, made by [`marking`], selects.
     pub fn analyse(object: CodeObject<'a>, filter: &Filter, threads: Threads) -> Result<Self, Error> {
-        let (mut functions, data) = discover::functions(&object, filter, threads)?;
-        let computes_jumps = pointers::resolve(&object, &mut functions, threads)?;
+        let (mut functions, mut data) = discover::functions(&object, filter, threads)?;
+        let computes_jumps = pointers::resolve(&object, &mut functions, &mut data, threads)?;
         Ok(Self {
             object,
             functions,

@@ -65,6 +65,9 @@ impl<'f, 'l, 'a, Put: FnMut(Addr, &[u32])> Fixups<'f, 'l, 'a, Put> {
     /// Where the branch at `at` must lead in order to get to `target`.
     #[inline]
     fn first_hop(&self, at: Offset, target: Addr) -> Addr {
+        if let Some(&hop) = self.layout.detours.first_hops.get(&(self.function.start + at)) {
+            return hop;
+        }
         // A branch leaves its function only if neither side moves.
         let Some(target) = self.function.offset_of(target) else { return target };
         let islands = self.layout.bodies[self.index].islands.as_ref();
@@ -90,8 +93,7 @@ impl<'f, 'l, 'a, Put: FnMut(Addr, &[u32])> Fixups<'f, 'l, 'a, Put> {
         let Some(target) = self.function.branch_target(mark) else {
             return (from == self.function.start + mark.at).then_some(());
         };
-        let pinned_hop = self.layout.detours.first_hops.get(&(self.function.start + mark.at));
-        let to = pinned_hop.copied().unwrap_or_else(|| self.first_hop(mark.at, target));
+        let to = self.first_hop(mark.at, target);
         let (distance, size) = (to - from - i64::from(inst.size()), inst.words().len());
         let is_kept = !self.layout.families.contains(Family::AddPc);
         if is_kept && to - from == target - (self.function.start + mark.at) {

@@ -20,7 +20,7 @@ use self::pinned::Detours;
 use crate::address::{Addr, AddressMap, Move, Offset};
 use crate::analysis::{self, EntryKind, Function, Pin, Program};
 use crate::code_object::{NewCode, NewSymbol};
-use crate::isa::{Sreg, field, op};
+use crate::isa::{ScalarSet, Sreg, field, op};
 use crate::parallel::Threads;
 use crate::patch::{self, Plan};
 use crate::{Error, Families, Placement};
@@ -211,6 +211,15 @@ fn prefetched_until(function: &Function, placed: &Move) -> Addr {
         .unwrap_or_default()
 }
 
+/// A pair for the jump at a function's old entry: one that is dead there, or that no code names.
+fn forwarding_pair(program: &Program, function: &Function) -> Option<Sreg> {
+    // Where a caller is in another object, only the calling convention says what it may lose.
+    const CALLER_SAVED: Range<u8> = 16..30;
+    let is_unnamed = |&pair: &Sreg| !program.shared_scalars().intersects(ScalarSet::range(pair, 2));
+    patch::free_pair_at_entry(program, function)
+        .or_else(|| CALLER_SAVED.step_by(2).map(Sreg).rfind(is_unnamed))
+}
+
 /// Once a jump is computed at run time, it may name any callable function by its old address.
 fn mobility(program: &Program, plans: &[Plan], bodies: &mut [Body], rearranges: bool) -> Vec<Mobility> {
     let functions = &program.functions;
@@ -232,7 +241,7 @@ fn mobility(program: &Program, plans: &[Plan], bodies: &mut [Body], rearranges: 
         let can_forward = matches!(function.entries[..], [entry] if entry.at == Offset(0) && entry.kind == EntryKind::Callable)
             && function.code.len() as i64 >= FORWARDER_SIZE
             && (grows || is_in_the_way(function.range()));
-        mobility[index] = match can_forward.then(|| patch::free_pair_at_entry(program, function)).flatten() {
+        mobility[index] = match can_forward.then(|| forwarding_pair(program, function)).flatten() {
             Some(pair) => Mobility::Forwarded(pair),
             None if grows => {
                 bodies[index] = Body::unmoved(function);

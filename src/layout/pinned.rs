@@ -6,15 +6,17 @@ use std::ops::Range;
 
 use super::Mobility;
 use super::body::{self, Gap};
-use super::encode::{BRANCH_REACH, CORRECTION_SIZE, reaches};
+use super::encode::{BRANCH_REACH, CORRECTION_SIZE};
 use super::islands::is_separable;
 use super::pack::Room;
 use crate::address::{Addr, Offset, Trampoline};
-use crate::analysis::{self, Function, Meaning, Program};
+use crate::analysis::{self, Function, Meaning, Pin, Program};
 use crate::isa::op;
-use crate::patch::{Edits, Plan};
+use crate::patch::{Edit, Edits, Plan};
 use crate::{Error, Families, Family};
 
+/// The longest distance that a branch covers both ways.
+const HOP: i64 = BRANCH_REACH - 4;
 /// Each level of islands made inside a function doubles their number.
 const MAX_DEPTH: u32 = 8;
 /// The trampoline of an instruction that is moved only to make room for an island.
@@ -34,7 +36,7 @@ pub struct Detours {
     pub by_site: BTreeMap<Addr, Detour>,
     /// Every added `s_branch`: where it lies, and where it leads.
     pub branches: Vec<(Addr, Addr)>,
-    /// The first hop of each `s_add_pc_i64` that a branch cannot replace directly.
+    /// The first hop of each `s_add_pc_i64` that becomes a branch, and of each branch in a trampoline.
     pub first_hops: BTreeMap<Addr, Addr>,
 }
 
@@ -43,10 +45,14 @@ pub fn surroundings(function: &Function, plan: &Plan) -> Range<Addr> {
     let longer = || plan.edits.iter().filter(|edit| edit.size() != edit.replaced);
     let sites = (longer().count() + function.builders.len()) as i64;
     let depth = (function.code.len() as i64 / (2 * BRANCH_REACH - 4096)).min(MAX_DEPTH.into());
-    let bytes = longer().map(|edit| i64::from(edit.size() - edit.replaced)).sum::<i64>()
+    let bytes = longer().map(|edit| growth(edit).max(0)).sum::<i64>()
         + sites * (EVICTED_SIZE + i64::from(CORRECTION_SIZE)) * 3i64.pow(depth as u32);
     let bytes = bytes.min(BRANCH_REACH);
     Addr(function.start.0.saturating_sub(bytes as u64))..function.range().end.offset(bytes)
+}
+
+fn growth(edit: &Edit) -> i64 {
+    i64::from(edit.size()) - i64::from(edit.replaced)
 }
 
 impl Detours {
@@ -98,6 +104,10 @@ impl Detours {
     }
 }
 
+fn hops(stops: &[Addr]) -> impl Iterator<Item = (Addr, Addr)> {
+    stops.iter().copied().zip(stops.iter().copied().skip(1))
+}
+
 struct Router<'r, 'a> {
     index: usize,
     function: &'r Function<'a>,
@@ -131,21 +141,20 @@ impl Router<'_, '_> {
             self.detour(at, correction, 0).ok_or(at)?;
         }
 
-        let jumps = function
-            .marks
-            .iter()
-            .filter(|mark| mark.op == op::S_ADD_PC_I64 && self.families.contains(Family::AddPc));
-        for &mark in jumps.collect::<Vec<_>>() {
+        for &mark in &function.marks {
+            let Some(target) = function.branch_target(mark) else { continue };
             let site = function.start + mark.at;
-            let from = self
-                .detours
-                .trampoline(site)
-                .map_or(site, |detour| detour.code.end.offset(-4 - i64::from(function.inst(mark.at).size())));
-            let hop = function
-                .branch_target(mark)
-                .and_then(|target| self.first_hop(from, target, 0))
-                .ok_or(mark.at)?;
-            self.detours.first_hops.insert(site, hop);
+            let moved = (self.detours.trampoline(site))
+                .map(|detour| detour.code.end.offset(-4 - i64::from(function.inst(mark.at).size())));
+            let from = match mark.op {
+                op::S_ADD_PC_I64 => self.families.contains(Family::AddPc).then_some(moved.unwrap_or(site)),
+                _ => moved,
+            };
+            if let Some(from) = from {
+                let stops = self.route(from, target, 0).ok_or(mark.at)?;
+                self.detours.branches.extend(hops(&stops[1..]));
+                self.detours.first_hops.insert(site, stops[1]);
+            }
         }
         Ok(())
     }
@@ -157,44 +166,42 @@ impl Router<'_, '_> {
 
     fn detour(&mut self, at: Offset, correction: Option<Gap>, depth: u32) -> Option<()> {
         let (site, next) = (self.function.start + at, self.function.start + self.function.next(at));
-        let growth = self.edits.at(at).map_or(0, |edit| edit.size() - edit.replaced)
-            + correction.map_or(0, |gap| gap.size);
-        let size = next - site + i64::from(growth) + 4;
+        let added = self.edits.at(at).map_or(0, growth) + correction.map_or(0, |gap| gap.size.into());
+        let size = next - site + added + 4;
         let start = self.room.take_near(size, site);
         let code = start..start.offset(size);
         let back = code.end.offset(-4);
         self.detours.by_site.insert(site, Detour { function: self.index, at, code, correction });
-        for (from, to) in [(site, start), (back, next)] {
-            let hop = self.first_hop(from, to, depth)?;
-            self.detours.branches.push((from, hop));
-        }
+        let there = self.route(site, start, depth)?;
+        // Found from the function outwards as well, so that its islands lie as near to free space as they can.
+        let mut home = self.route(next, back, depth)?;
+        home.reverse();
+        self.detours.branches.extend(hops(&there).chain(hops(&home)));
         Some(())
     }
 
-    /// Builds the islands from `from` to `to`, and returns where the branch at `from` must lead.
-    fn first_hop(&mut self, from: Addr, to: Addr, depth: u32) -> Option<Addr> {
+    /// `from`, the islands that it takes, and `to`. Branches reach between them in both directions.
+    fn route(&mut self, from: Addr, to: Addr, depth: u32) -> Option<Vec<Addr>> {
         let mut stops = vec![from];
-        while let Some(&last) = stops.last().filter(|&&last| !reaches(to - last)) {
+        while let Some(&last) = stops.last().filter(|&&last| (to - last).abs() > HOP) {
             stops.push(self.island(last, to > last, depth)?);
         }
         stops.push(to);
-        self.detours.branches.extend(stops[1..].iter().copied().zip(stops[2..].iter().copied()));
-        Some(stops[1])
+        Some(stops)
     }
 
     /// A free word that a branch at `from` reaches, well on its way.
     fn island(&mut self, from: Addr, forwards: bool, depth: u32) -> Option<Addr> {
         let at = |distance: i64| Addr(from.0.saturating_add_signed(distance));
-        let window = if forwards {
-            at(BRANCH_REACH / 4)..at(BRANCH_REACH)
-        } else {
-            at(16 - BRANCH_REACH)..at(-BRANCH_REACH / 4)
-        };
+        let window = if forwards { at(HOP / 4)..at(HOP + 4) } else { at(-HOP)..at(-HOP / 4) };
         if let Some(word) = self.room.take(4, window.clone(), !forwards) {
             return Some(word);
         }
-        if self.spare.range(window.clone()).next().is_none() && depth < MAX_DEPTH {
-            self.evict(&window, depth)?;
+        if self.spare.range(window.clone()).next().is_none()
+            && depth < MAX_DEPTH
+            && self.function.pin != Some(Pin::HoldsData)
+        {
+            self.evict(&window, forwards, depth)?;
         }
         let mut spare = self.spare.range(window);
         let word = *if forwards { spare.next_back() } else { spare.next() }?;
@@ -202,13 +209,12 @@ impl Router<'_, '_> {
     }
 
     /// Moves a long instruction out of `window`, so that its other words can hold an island. It is
-    /// the one nearest to an end of the function, where the free space is.
-    fn evict(&mut self, window: &Range<Addr>, depth: u32) -> Option<()> {
+    /// the furthest on, since its own trampoline lies that way too.
+    fn evict(&mut self, window: &Range<Addr>, forwards: bool, depth: u32) -> Option<()> {
         let function = self.function;
         let clamp =
             |address: Addr| (address - function.start).clamp(0, function.code.len() as i64) as u32 / 4;
         let words = clamp(window.start)..clamp(window.end.offset(-16));
-        let is_nearer_to_the_end = words.start + words.end > function.size().0 / 4;
         let mut candidates = words.map(|word| Offset(4 * word)).filter(|&at| {
             function.starts_instruction(at)
                 && function.next(at) - at > 4
@@ -216,7 +222,7 @@ impl Router<'_, '_> {
                 && is_separable(function, at, self.families)
                 && self.detours.trampoline(function.start + at).is_none()
         });
-        let at = if is_nearer_to_the_end { candidates.next_back() } else { candidates.next() }?;
+        let at = if forwards { candidates.next_back() } else { candidates.next() }?;
         self.detour(at, None, depth + 1)?;
         self.vacate(at);
         Some(())

@@ -36,7 +36,9 @@ fn function_pointers() {
 
 #[test]
 fn recursion() {
-    check(include_str!("kernels/recursion.cpp"), |lane| 2 * [0, 1, 1, 2, 3, 5][lane as usize % 6] + 1 - lane % 5 % 2);
+    check(include_str!("kernels/recursion.cpp"), |lane| {
+        2 * [0, 1, 1, 2, 3, 5][lane as usize % 6] + 1 - lane % 5 % 2
+    });
 }
 
 #[test]

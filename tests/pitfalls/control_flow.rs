@@ -43,7 +43,8 @@ fn a_call_may_be_spelled_in_many_ways() {
 
 #[test]
 fn a_distance_may_change_its_sign() {
-    let body = "s_get_pc_i64 s[8:9]\n1: s_add_nc_u64 s[8:9], s[8:9], lit(0)\n.reloc 1b+4, R_AMDGPU_REL32, digit+4
+    let body =
+        "s_get_pc_i64 s[8:9]\n1: s_add_nc_u64 s[8:9], s[8:9], lit(0)\n.reloc 1b+4, R_AMDGPU_REL32, digit+4
                 s_load_b32 s8, s[8:9], 0\ns_wait_kmcnt 0\nvisit s8\nfinish";
     kernel(body, ".data\ndigit: .long 7").rewritten().inline().paths(&[7]);
 }
@@ -51,7 +52,11 @@ fn a_distance_may_change_its_sign() {
 #[test]
 fn one_read_of_the_pc_that_serves_several_targets_keeps_them_in_place() {
     let offset = |label| format!("s_add_nc_u64 s[8:9], s[10:11], {label} - 1b");
-    let body = format!("s_get_pc_i64 s[10:11]\n1: visit 1\n{}\n{CALL}\n{}\n{CALL}\nfinish", offset("f"), offset("g"));
+    let body = format!(
+        "s_get_pc_i64 s[10:11]\n1: visit 1\n{}\n{CALL}\n{}\n{CALL}\nfinish",
+        offset("f"),
+        offset("g")
+    );
     kernel(&body, LEAVES).rewritten().pins(&["f", "g"]).paths(&[123]);
 }
 
@@ -82,9 +87,13 @@ fn hand_written_dispatch_to_unnamed_routines_moves() {
 
 #[test]
 fn a_return_address_may_wait_in_lanes() {
-    let outer = "function outer\nv_writelane_b32 v40, s30, 0\nv_writelane_b32 v40, s31, 1\nvisit 4\ncall f\nvisit 5
+    let outer =
+        "function outer\nv_writelane_b32 v40, s30, 0\nv_writelane_b32 v40, s31, 1\nvisit 4\ncall f\nvisit 5
                  v_readlane_b32 s31, v40, 1\nv_readlane_b32 s30, v40, 0\nreturn\n";
-    kernel("visit 1\ncall outer\nvisit 6\nfinish", &format!("{outer}{LEAVES}")).rewritten().inline().paths(&[14256]);
+    kernel("visit 1\ncall outer\nvisit 6\nfinish", &format!("{outer}{LEAVES}"))
+        .rewritten()
+        .inline()
+        .paths(&[14256]);
 }
 
 #[test]
@@ -94,7 +103,10 @@ fn a_call_target_may_wait_in_lanes_and_on_the_stack() {
                 scratch_load_b32 v44, off, off\ns_wait_loadcnt 0
                 v_readlane_b32 s16, v44, 3\nv_readlane_b32 s17, v44, 4\ns_swap_pc_i64 s[30:31], s[16:17]\nfinish";
     let directives = ".amdhsa_enable_private_segment 1".into();
-    kernels(&[Kernel { private_bytes: 16, directives, ..named("k", body) }], LEAVES).rewritten().inline().paths(&[123]);
+    kernels(&[Kernel { private_bytes: 16, directives, ..named("k", body) }], LEAVES)
+        .rewritten()
+        .inline()
+        .paths(&[123]);
 }
 
 #[test]
@@ -124,7 +136,10 @@ fn a_data_address_that_is_only_compared_keeps_its_value() {
             "choose table\ns_mov_b64 s[10:11], s[8:9]\nsite\n{builder}\ns_cmp_eq_u64 s[8:9], s[10:11]
              s_cselect_b32 s12, 1, 2\nstep s12\nchain f\n{CALL}\nfinish"
         );
-        kernel(&body, &format!("{LEAVES}.data\nvariable: .quad 0\ntable: .quad variable, 0")).rewritten().inline().paths(&[12, 22]);
+        kernel(&body, &format!("{LEAVES}.data\nvariable: .quad 0\ntable: .quad variable, 0"))
+            .rewritten()
+            .inline()
+            .paths(&[12, 22]);
     }
 }
 
@@ -139,17 +154,28 @@ fn a_call_through_a_pointer_from_elsewhere_needs_no_proof() {
 #[test]
 fn an_entry_between_two_sites_stays_an_entry() {
     let tail = "s_wait_dscnt 0\nv_add3_u32 v1, v1, v4, v5";
-    let branch = format!("s_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\nstep 1\nsplit\n1: split\n{tail}\nstep 2\nfinish");
+    let branch =
+        format!("s_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\nstep 1\nsplit\n1: split\n{tail}\nstep 2\nfinish");
     kernel(&branch, "").rewritten().inline().paths(&[2, 12]);
-    kernel(&format!("split\ns_call_i64 s[30:31], f\nsplit\n{tail}\nfinish"), LEAVES).rewritten().inline().paths(&[2]);
-    let alias = format!("function f\nstep 1\nsplit\nfunction g\nsplit\n{tail}\nstep 2\nreturn\n.data\ntable: .quad f, g");
+    kernel(&format!("split\ns_call_i64 s[30:31], f\nsplit\n{tail}\nfinish"), LEAVES)
+        .rewritten()
+        .inline()
+        .paths(&[2]);
+    let alias = format!(
+        "function f\nstep 1\nsplit\nfunction g\nsplit\n{tail}\nstep 2\nreturn\n.data\ntable: .quad f, g"
+    );
     kernel(&format!("choose table\n{CALL}\nfinish"), &alias).rewritten().inline().paths(&[12, 2]);
 }
 
 #[test]
 fn a_table_of_labels_works() {
     let cases = ".Lfirst: visit 1\n.Lsecond: visit 2\nfinish\n.Lthird: visit 3\nfinish";
-    let case = |table| kernel(&format!("choose table\ns_set_pc_i64 s[8:9]\n{cases}"), &format!(".data\ntable: .quad {table}"));
+    let case = |table| {
+        kernel(
+            &format!("choose table\ns_set_pc_i64 s[8:9]\n{cases}"),
+            &format!(".data\ntable: .quad {table}"),
+        )
+    };
     case(".Lfirst, .Lthird").rewritten().inline().paths(&[12, 3]);
     // A pointer into the middle of a run of instructions could as well be one to data, with an offset.
     case(".Lfirst, .Lsecond").rewritten().pins(&["k"]).paths(&[12, 2]);
@@ -158,9 +184,12 @@ fn a_table_of_labels_works() {
 #[test]
 fn both_entries_of_a_kernel_with_preloaded_arguments_stay_256_bytes_apart() {
     let case = |prologue: &str| {
-        let body = format!("{prologue}\ns_load_b32 s2, s[0:1], 0\ns_wait_kmcnt 0\ns_branch second\n.p2align 8\nsecond: begin\nvisit 1\nfinish");
+        let body = format!(
+            "{prologue}\ns_load_b32 s2, s[0:1], 0\ns_wait_kmcnt 0\ns_branch second\n.p2align 8\nsecond: begin\nvisit 1\nfinish"
+        );
         let directives = ".amdhsa_user_sgpr_kernarg_preload_length 1".into();
-        kernels(&[Kernel { directives, ..Kernel::new(body) }], "").families(Families::default().with(Family::EntryPrologue))
+        kernels(&[Kernel { directives, ..Kernel::new(body) }], "")
+            .families(Families::default().with(Family::EntryPrologue))
     };
     let fitting = case("s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1");
     let rewritten = fitting.rewritten();
@@ -194,7 +223,9 @@ fn instruction_prefetch_stays_aimed_at_the_moved_code() {
 
 #[test]
 fn what_a_pair_holds_depends_on_the_path() {
-    let one_arm = format!("address s[8:9], f\ns_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\naddress s[8:9], g\n1: visit 1\n{CALL}\nfinish");
+    let one_arm = format!(
+        "address s[8:9], f\ns_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\naddress s[8:9], g\n1: visit 1\n{CALL}\nfinish"
+    );
     kernel(&one_arm, LEAVES).rewritten().inline().paths(&[12, 13]);
     let back_edge = format!(
         "chain f\ns_mov_b32 s7, 2\n1: visit 1\n{CALL}\nchain g\ns_sub_co_u32 s7, s7, 1\ns_cmp_eq_u32 s7, 0\ns_cbranch_scc0 1b\nfinish"
@@ -218,12 +249,21 @@ fn functions_that_fall_or_branch_into_each_other_move_together() {
 fn a_negative_offset_may_make_a_data_address_point_into_the_code() {
     // `table - distance` is `inside`, in turn an instruction of another function, its entry, and a second word.
     for inside in ["f + 8", "f", "f + 4"] {
-        let rest = format!("{LEAVES}.data\ntable: .long 7\ndistance: .long 0\n.reloc distance, R_AMDGPU_REL32, {inside} + 4");
+        let rest = format!(
+            "{LEAVES}.data\ntable: .long 7\ndistance: .long 0\n.reloc distance, R_AMDGPU_REL32, {inside} + 4"
+        );
         let index = "address s[10:11], distance\ns_load_b32 s10, s[10:11], 0\ns_wait_kmcnt 0\ns_sub_co_i32 s10, 0, s10";
-        let base = format!("s_get_pc_i64 s[8:9]\ns_add_nc_u64 s[8:9], s[8:9], {}+4", inside.replacen('f', "f@rel64", 1));
-        let read = format!("{index}\n{base}\ns_load_b32 s12, s[8:9], s10\ns_wait_kmcnt 0\nvisit s12\ncall f\nfinish");
+        let base = format!(
+            "s_get_pc_i64 s[8:9]\ns_add_nc_u64 s[8:9], s[8:9], {}+4",
+            inside.replacen('f', "f@rel64", 1)
+        );
+        let read = format!(
+            "{index}\n{base}\ns_load_b32 s12, s[8:9], s10\ns_wait_kmcnt 0\nvisit s12\ncall f\nfinish"
+        );
         kernel(&read, &rest).rewritten().inline().paths(&[72]);
-        let passed_on = format!("{index}\n{base}\ns_mov_b32 s11, 0\ns_add_nc_u64 s[14:15], s[8:9], s[10:11]\ncall reader\ncall f\nfinish");
+        let passed_on = format!(
+            "{index}\n{base}\ns_mov_b32 s11, 0\ns_add_nc_u64 s[14:15], s[8:9], s[10:11]\ncall reader\ncall f\nfinish"
+        );
         let reader = "function reader\ns_load_b32 s12, s[14:15], 0\ns_wait_kmcnt 0\nvisit s12\nreturn\n";
         kernel(&passed_on, &format!("{reader}{rest}")).rewritten().inline().paths(&[72]);
     }

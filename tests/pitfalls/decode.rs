@@ -50,8 +50,7 @@ fn a_register_out_of_range_is_copied() {
     assert!(holds(&case.rewritten().inline().output, &[0x7fe0_0402]));
 }
 
-const READS_TABLE: &str =
-    "visit 1\naddress s[8:9], table\ns_load_b32 s8, s[8:9], s6 offset:0 scale_offset\ns_wait_kmcnt 0\nstep s8\ncall f\nfinish";
+const READS_TABLE: &str = "visit 1\naddress s[8:9], table\ns_load_b32 s8, s[8:9], s6 offset:0 scale_offset\ns_wait_kmcnt 0\nstep s8\ncall f\nfinish";
 
 #[test]
 fn a_data_object_in_the_code_stays_and_is_not_decoded() {

@@ -10,7 +10,7 @@ use crate::registers::{NEEDS_A_VGPR, NEEDS_AN_SGPR, keeping_sgprs};
 
 const TWO_FUNCTIONS: (&str, &str) = (
     "visit 1\ncall f\naddress s[10:11], g\nv_mov_b64 v[6:7], s[10:11]\ncall apply\nfinish",
-    "function f\nvisit 2\nreturn\nfunction g\nvisit 3\nreturn
+    "function f\nvisit 2\nreturn\nfunction g\ns_wait_loadcnt_dscnt 0\ns_wait_kmcnt 0\nvisit 3\nreturn
      function apply\nv_readfirstlane_b32 s8, v6\nv_readfirstlane_b32 s9, v7\ns_set_pc_i64 s[8:9]",
 );
 
@@ -20,7 +20,8 @@ fn linked(body: &str, rest: &str, flags: &[&str]) -> Case {
 
 #[test]
 fn an_object_with_only_data_needs_nothing() {
-    Case::new(compile("data.c", "int zeros[100]; int ones[2] = {1, 1}; int *second = &ones[1];", &[])).needs_nothing();
+    Case::new(compile("data.c", "int zeros[100]; int ones[2] = {1, 1}; int *second = &ones[1];", &[]))
+        .needs_nothing();
 }
 
 #[test]
@@ -37,7 +38,8 @@ fn every_executable_section_is_rewritten() {
     let case = kernel("step 1\ncall f\nfinish", &format!("{other}function f\nvisit 2\nreturn"));
     case.rewritten().inline().paths(&[12]);
 
-    let source = source(&[named("k", "visit 1\nfinish")], ".text\nv_nop").replace(".text\n.globl", &format!("{other}.globl"));
+    let source = source(&[named("k", "visit 1\nfinish")], ".text\nv_nop")
+        .replace(".text\n.globl", &format!("{other}.globl"));
     Case::new(assemble(&source)).rewritten().inline().paths(&[1]);
 }
 
@@ -56,7 +58,11 @@ fn nameless_functions_of_a_stripped_object_move() {
 
 #[test]
 fn linker_options_do_not_matter() {
-    for flag in ["--emit-relocs", "--image-base=0x200000", "-zmax-page-size=65536", "-zseparate-code", "--build-id"] {
+    for flag in
+        ["--emit-relocs", "--image-base=0x200000", "-zmax-page-size=65536", "-zseparate-code", "--build-id"]
+    {
+        println!("{flag}");
+        crate::loadable::assert_loads(&linked(TWO_FUNCTIONS.0, TWO_FUNCTIONS.1, &[flag]).input);
         linked(TWO_FUNCTIONS.0, TWO_FUNCTIONS.1, &[flag]).rewritten().inline().paths(&[123]);
     }
 }
@@ -101,7 +107,10 @@ fn code_moves_past_four_gigabytes_of_bss_if_its_literals_are_wide_enough() {
         let body = format!("site\n{builder}\ns_load_b32 s12, s[8:9], 0\nfinish");
         kernel(&body, ".data\ndigit: .long 7\n.bss\n.zero 0x100000000")
     };
-    assert_eq!(case("address s[8:9], digit").rewrite().unwrap().report.functions[0].placement, Placement::Inline);
+    assert_eq!(
+        case("address s[8:9], digit").rewrite().unwrap().report.functions[0].placement,
+        Placement::Inline
+    );
     case("chain digit").is_refused("further away than it can encode");
 }
 

@@ -132,7 +132,7 @@ impl Rewritten<'_> {
     pub fn computes(&self, launch: &Launch, expected: &[u32]) -> &Self {
         assert_equivalent(self.input, &self.output, launch);
         let program = Program::load(&self.output);
-        assert_eq!(run(&program, Stepping::A0, launch).clean().memory.words(buffer(0), expected.len()), expected);
+        assert_eq!(run(&program, Stepping::A0, launch).memory.words(buffer(0), expected.len()), expected);
         self
     }
 

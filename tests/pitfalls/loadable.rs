@@ -21,9 +21,14 @@ pub fn assert_sound(input: &[u8], output: &[u8]) {
     let (old, new) = (File::parse(input).unwrap(), File::parse(output).unwrap());
     assert_headers(&new, output.len() as u64);
     assert_symbols(&new);
-    for section in old.sections().filter(|s| matches!(s.kind(), SectionKind::Data | SectionKind::UninitializedData)) {
+    for section in
+        old.sections().filter(|s| matches!(s.kind(), SectionKind::Data | SectionKind::UninitializedData))
+    {
         let same = new.section_by_index(section.index()).unwrap();
-        assert_eq!((same.address(), same.size(), same.data()), (section.address(), section.size(), section.data()));
+        assert_eq!(
+            (same.address(), same.size(), same.data()),
+            (section.address(), section.size(), section.data())
+        );
     }
     assert!(readelf_warnings(output) == 0 || readelf_warnings(output) <= readelf_warnings(input));
 }
@@ -37,7 +42,10 @@ fn assert_headers(file: &File, size: u64) {
     }
     for segment in &segments {
         assert_eq!(segment.p_vaddr(LE) % segment.p_align(LE), segment.p_offset(LE) % segment.p_align(LE));
-        assert!(segment.p_filesz(LE) <= segment.p_memsz(LE) && segment.p_offset(LE) + segment.p_filesz(LE) <= size);
+        assert!(
+            segment.p_filesz(LE) <= segment.p_memsz(LE)
+                && segment.p_offset(LE) + segment.p_filesz(LE) <= size
+        );
     }
     let holder = |address: u64, offset: u64, size: u64| {
         segments.iter().find(|segment| {
@@ -47,7 +55,10 @@ fn assert_headers(file: &File, size: u64) {
         })
     };
     for segment in file.elf_program_headers().iter().filter(|segment| segment.p_filesz(LE) != 0) {
-        assert!(holder(segment.p_vaddr(LE), segment.p_offset(LE), segment.p_filesz(LE)).is_some(), "{segment:?}");
+        assert!(
+            holder(segment.p_vaddr(LE), segment.p_offset(LE), segment.p_filesz(LE)).is_some(),
+            "{segment:?}"
+        );
         if segment.p_type(LE) == elf::PT_PHDR {
             assert_eq!(segment.file_range(LE), (header.e_phoff(LE), 56 * u64::from(header.e_phnum(LE))));
         }
@@ -55,7 +66,8 @@ fn assert_headers(file: &File, size: u64) {
     for section in file.elf_section_table().iter().skip(1) {
         assert_ne!(section.sh_type(LE), elf::SHT_NULL, "the runtime crashes on a second null section");
         let flags = section.sh_flags(LE);
-        if let Some((offset, size @ 1..)) = section.file_range(LE).filter(|_| flags.contains(elf::SHF_ALLOC)) {
+        if let Some((offset, size @ 1..)) = section.file_range(LE).filter(|_| flags.contains(elf::SHF_ALLOC))
+        {
             let segment = holder(section.sh_addr(LE), offset, size).expect("a segment loads the section");
             assert_eq!(segment.p_flags(LE).contains(elf::PF_X), flags.contains(elf::SHF_EXECINSTR));
         }
@@ -65,12 +77,17 @@ fn assert_headers(file: &File, size: u64) {
 fn assert_symbols(file: &File) {
     let end = memory(loaded(file).last().unwrap()).end;
     for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|symbol| symbol.size() != 0) {
-        let (name, section) = (symbol.name().unwrap(), file.section_by_index(symbol.section_index().unwrap()).unwrap());
+        let (name, section) =
+            (symbol.name().unwrap(), file.section_by_index(symbol.section_index().unwrap()).unwrap());
         let within = symbol.address().checked_sub(section.address());
-        assert!(within.is_some_and(|within| within + symbol.size() <= section.size()), "{name} leaves its section");
+        assert!(
+            within.is_some_and(|within| within + symbol.size() <= section.size()),
+            "{name} leaves its section"
+        );
         if symbol.kind() == SymbolKind::Data && name.ends_with(".kd") {
             let descriptor = section.data_range(symbol.address(), 64).unwrap().unwrap();
-            let entry = symbol.address().wrapping_add(u64::from_le_bytes(descriptor[16..24].try_into().unwrap()));
+            let entry =
+                symbol.address().wrapping_add(u64::from_le_bytes(descriptor[16..24].try_into().unwrap()));
             let prefetch = 128 * u64::from(u16::from_le_bytes([descriptor[44], descriptor[45]]) >> 4 & 0xff);
             assert!(entry.is_multiple_of(256) && entry + prefetch <= end, "the entry of {name}");
         }
@@ -78,7 +95,10 @@ fn assert_symbols(file: &File) {
     let mut dynamic: Vec<_> = file.dynamic_symbols().map(|s| (s.name().unwrap(), s.address())).collect();
     dynamic.sort_unstable();
     for symbol in file.symbols().filter(ObjectSymbol::is_global) {
-        assert!(dynamic.binary_search(&(symbol.name().unwrap(), symbol.address())).is_ok(), "the tables differ");
+        assert!(
+            dynamic.binary_search(&(symbol.name().unwrap(), symbol.address())).is_ok(),
+            "the tables differ"
+        );
     }
 }
 
@@ -94,7 +114,8 @@ fn readelf_warnings(object: &[u8]) -> usize {
 pub fn assert_loads(object: &[u8]) {
     let run = Simulator::new(&[Gpu::A0]).tools(&[]).load(&[object]);
     let (image, file) = (&run.loaded(0, 0).image, File::parse(object).unwrap());
-    let relocated: Vec<_> = file.dynamic_relocations().into_iter().flatten().map(|(place, _)| place).collect();
+    let relocated: Vec<_> =
+        file.dynamic_relocations().into_iter().flatten().map(|(place, _)| place).collect();
     let base = loaded(&file)[0].p_vaddr(LE);
     for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
         let (start, code) = (section.address(), section.data().unwrap());

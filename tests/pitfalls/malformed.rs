@@ -50,7 +50,7 @@ fn a_damaged_header_is_named() {
         (60, &[0, 0], "no section table"),
         (text + 32, huge, "`.text` runs past the end of the file"),
         (text + 16, huge, "`.text` runs past the end of the address space"),
-        (text + 24, &[0x40, 0, 0], "overlaps"),
+        (symbols + 24, &[0x40, 0x04, 0], "overlaps"),
         (symbols + 40, &[99], "`.symtab` has sh_link 99"),
         (dynamic + 8, huge, "(type 0x2) runs past the end of the file"),
         (load + 40, &[1, 0, 0], "p_filesz above p_memsz"),
@@ -75,7 +75,8 @@ fn damaged_metadata_is_named() {
     let map = content(&object, ".note") + 20;
     damaged(&object, map + 1, &[0x91]).is_malformed("a map keyed by an array");
     damaged(&object, map, &[0xdf, 0xff, 0xff, 0xff, 0xff]).is_malformed("MessagePack");
-    damaged(&object, map, &[&[0x81, 0xa1, b'x'][..], &[0x91; 40]].concat()).is_malformed("nested more than 32");
+    damaged(&object, map, &[&[0x81, 0xa1, b'x'][..], &[0x91; 40]].concat())
+        .is_malformed("nested more than 32");
     damaged(&object, map - 16, &[0xff, 0xff]).is_malformed("broken note");
 }
 
@@ -85,7 +86,8 @@ fn a_descriptor_must_be_sound_in_both_symbol_tables() {
     let file = ElfFile64::<LE>::parse(&*object).unwrap();
     for (table, mut symbols) in [(".symtab", file.symbols()), (".dynsym", file.dynamic_symbols())] {
         let index = symbols.find(|symbol| symbol.name() == Ok("k.kd")).unwrap().index().0;
-        damaged(&object, content(&object, table) + 24 * index + 8, &[0, 0, 0x77]).is_malformed("descriptor of kernel `k`");
+        damaged(&object, content(&object, table) + 24 * index + 8, &[0, 0, 0x77])
+            .is_malformed("descriptor of kernel `k`");
     }
     let entry = content(&object, ".rodata") + 16;
     damaged(&object, entry, &[object[entry] + 4]).is_malformed("not 256-byte aligned");
@@ -105,7 +107,8 @@ fn relocations_that_are_not_understood_are_not_passed_on() {
 #[test]
 fn code_that_ends_inside_an_instruction_is_located() {
     for cut in [".long 0xbe8000ff", ".long 0xd8dc0301", ".long 0xbe8001fe, 1", ".short 0x1234"] {
-        kernel("site\nfinish", &format!("function f\n{cut}")).is_malformed("in `f`: the code ends inside an instruction");
+        kernel("site\nfinish", &format!("function f\n{cut}"))
+            .is_malformed("in `f`: the code ends inside an instruction");
     }
     // The literal would be the next function's first word.
     kernel("site\nfinish", "function f\n.long 0xbe8000ff\nfunction g\nreturn").is_malformed("in `f`");
@@ -113,13 +116,13 @@ fn code_that_ends_inside_an_instruction_is_located() {
 
 #[test]
 fn a_word_of_no_format_is_located() {
-    kernel("site\n.long 0xfc000000\nfinish", "").is_malformed("in `k`: the word 0xfc000000 starts no gfx1250");
+    kernel("site\n.long 0xfc000000\nfinish", "")
+        .is_malformed("in `k`: the word 0xfc000000 starts no gfx1250");
 }
 
 #[test]
 fn a_branch_into_an_instruction_or_out_of_the_code_is_refused() {
     for branch in ["s_branch 1", "s_branch 1000", "s_branch -1000", "s_call_i64 s[30:31], 1"] {
-        kernel(&format!("{branch}\nsite\nfinish"), "")
-            .is_refused("not the start of an instruction");
+        kernel(&format!("{branch}\nsite\nfinish"), "").is_refused("not the start of an instruction");
     }
 }

@@ -31,7 +31,10 @@ fn a_label_plus_an_index_pins_its_function_and_the_report_says_why() {
 
 #[test]
 fn trampolines_use_padding_if_the_appended_segment_is_out_of_reach() {
-    kernel(&format!("{DUFF}finish"), &format!("{PADDING}{LARGE_BSS}")).rewritten().pins(&["k"]).paths(DUFF_PATHS);
+    kernel(&format!("{DUFF}finish"), &format!("{PADDING}{LARGE_BSS}"))
+        .rewritten()
+        .pins(&["k"])
+        .paths(DUFF_PATHS);
 }
 
 #[test]
@@ -41,22 +44,28 @@ fn without_padding_trampolines_are_appended() {
 
 #[test]
 fn without_padding_and_before_a_large_bss_a_neighbour_makes_room() {
-    let case = kernel(&format!("{DUFF}call f\nfinish"), &format!("function f\ns_mov_b64 s[8:9], 0\nvisit 4\nfiller 200\nreturn\n{LARGE_BSS}"));
+    let case = kernel(
+        &format!("{DUFF}call f\nfinish"),
+        &format!("function f\ns_mov_b64 s[8:9], 0\nvisit 4\nfiller 200\nreturn\n{LARGE_BSS}"),
+    );
     case.rewritten().pins(&["k"]).paths(&[1234, 234, 34]);
-    kernel(&format!("{DUFF}finish"), LARGE_BSS).is_refused("no chain of branches leads from it to free space");
+    kernel(&format!("{DUFF}finish"), LARGE_BSS)
+        .is_refused("no chain of branches leads from it to free space");
 }
 
 #[test]
 fn trampolines_need_no_sgpr() {
     let (set, sum) = crate::registers::keeping_sgprs(0..106);
-    let body = format!("computed .Lcases, 4\n.Lcases: s_nop 0\n{set}visit 1\n{sum}long_filler 150000\nfinish");
+    let body =
+        format!("computed .Lcases, 4\n.Lcases: s_nop 0\n{set}visit 1\n{sum}long_filler 150000\nfinish");
     kernel(&body, "").rewritten().pins(&["k"]).paths(&[1, 1]);
 }
 
 #[test]
 fn in_the_middle_of_a_large_object_neighbours_move_away() {
     let pinned = named("k", &format!("{DUFF}.rept 100\nsite\n.endr\nfinish"));
-    let case = kernels(&[neighbours("before", 50), vec![pinned], neighbours("after", 50)].concat(), LARGE_BSS);
+    let case =
+        kernels(&[neighbours("before", 50), vec![pinned], neighbours("after", 50)].concat(), LARGE_BSS);
     let rewritten = case.rewritten();
     rewritten.pins(&["k"]).paths(DUFF_PATHS).paths_of("before49", &[4]).paths_of("after0", &[4]);
     assert_eq!(rewritten.report.jumps_added, 2 * 103);
@@ -65,19 +74,31 @@ fn in_the_middle_of_a_large_object_neighbours_move_away() {
 #[test]
 fn in_the_middle_of_a_library_neighbours_leave_a_forwarder() {
     let functions = |side: &str| -> String {
-        (0..50).map(|index| format!("function {side}{index}\ns_mov_b64 s[8:9], 0\nstep 4\nfiller 4000\nreturn\n")).collect()
+        (0..50)
+            .map(|index| {
+                format!("function {side}{index}\ns_mov_b64 s[8:9], 0\nstep 4\nfiller 4000\nreturn\n")
+            })
+            .collect()
     };
     let rest = format!("{}function f\n{DUFF}return\n{}{LARGE_BSS}", functions("before"), functions("after"));
-    kernel("call before49\ncall f\ncall after0\nfinish", &rest).rewritten().pins(&["f"]).paths(&[41234, 4234, 434]);
+    kernel("call before49\ncall f\ncall after0\nfinish", &rest)
+        .rewritten()
+        .pins(&["f"])
+        .paths(&[41234, 4234, 434]);
 }
 
 #[test]
 fn neighbours_that_leave_no_register_free_at_their_entry_still_make_room() {
     let functions = |side: &str| -> String {
-        (0..50).map(|index| format!("function {side}{index}\nstep 4\n.fill 1000, 4, 0x7e000000\nreturn\n")).collect()
+        (0..50)
+            .map(|index| format!("function {side}{index}\nstep 4\n.fill 1000, 4, 0x7e000000\nreturn\n"))
+            .collect()
     };
     let rest = format!("{}function f\n{DUFF}return\n{}", functions("before"), functions("after"));
-    kernel("call before49\ncall f\ncall after0\nfinish", &rest).rewritten().pins(&["f"]).paths(&[41234, 4234, 434]);
+    kernel("call before49\ncall f\ncall after0\nfinish", &rest)
+        .rewritten()
+        .pins(&["f"])
+        .paths(&[41234, 4234, 434]);
 }
 
 fn spread(bytes: u32, sites: u32) -> Case {
@@ -105,7 +126,8 @@ fn thousands_of_sites_get_trampolines() {
 
 #[test]
 fn where_no_word_can_be_freed_for_an_island_the_object_is_refused() {
-    kernel(&format!("{DUFF}filler 300000\nfinish"), "").is_refused("no chain of branches leads from it to free space");
+    kernel(&format!("{DUFF}filler 300000\nfinish"), "")
+        .is_refused("no chain of branches leads from it to free space");
 }
 
 #[test]
@@ -124,18 +146,27 @@ fn functions_in_a_table_of_distances_keep_a_working_entry() {
                      function h\ns_mov_b64 s[8:9], 0\nstep 3\nreturn\n.size h, .-h\n.Lnameless: visit 4\nreturn\n";
     let table = ".rodata\ntable: .long f - table, g - table, .Lnameless - table\n";
     for (after, is_near) in [(".text\n.zero 1024", true), (LARGE_BSS, false)] {
-        let after = if is_near { after.into() } else { format!(".text\n.zero 64\nfunction big\ns_mov_b64 s[8:9], 0\nsite\nfiller 600\nreturn\n{after}") };
+        let after = if is_near {
+            after.into()
+        } else {
+            format!(".text\n.zero 64\nfunction big\ns_mov_b64 s[8:9], 0\nsite\nfiller 600\nreturn\n{after}")
+        };
         let case = kernel(&format!("{RELATIVE_CALL}call h\nfinish"), &format!("{functions}{table}{after}"));
         let rewritten = case.rewritten();
         rewritten.paths(&[13, 23, 43]);
-        assert_eq!(rewritten.placement("f"), (Placement::Inline, "a computed jump may use its old entry, which forwards to it"));
+        assert_eq!(
+            rewritten.placement("f"),
+            (Placement::Inline, "a computed jump may use its old entry, which forwards to it")
+        );
         assert_eq!(rewritten.shift("f"), 0);
     }
 }
 
 #[test]
 fn a_forwarder_reaches_beyond_a_large_bss() {
-    let rest = format!("function f\ns_mov_b64 s[8:9], 0\nvisit 1\nreturn\n.rodata\ntable: .long f - table\n{LARGE_BSS}");
+    let rest = format!(
+        "function f\ns_mov_b64 s[8:9], 0\nvisit 1\nreturn\n.rodata\ntable: .long f - table\n{LARGE_BSS}"
+    );
     let case = kernel(&format!("{RELATIVE_CALL}call f\nfinish"), &rest);
     let rewritten = case.rewritten();
     let moved = format!("hotswap.moved.{:x}", crate::harness::symbol(&case.input, "f"));
@@ -146,10 +177,11 @@ fn a_forwarder_reaches_beyond_a_large_bss() {
 fn a_table_of_distances_is_noticed_however_its_sum_reaches_the_jump() {
     let load = "s_load_b32 s8, s[10:11], s6 offset:0 scale_offset\ns_wait_kmcnt 0\ns_ashr_i32 s9, s8, 31";
     let call = "s_swap_pc_i64 s[30:31], s[8:9]";
-    let in_vgprs = "v_mov_b64 v[6:7], s[8:9]\nv_add_nc_u64 v[6:7], s[10:11], v[6:7]\ns_branch 1f
-                    1: v_readfirstlane_b32 s8, v6\nv_readfirstlane_b32 s9, v7";
-    let across_a_label = "s_add_nc_u64 s[8:9], s[8:9], s[10:11]\ns_branch 1f\n1:";
-    let rest = "function f\ns_mov_b64 s[8:9], 0\nvisit 1\nreturn\nfunction g\ns_mov_b64 s[8:9], 0\nvisit 2\nreturn
+    let in_vgprs = "v_mov_b64 v[6:7], s[8:9]\nv_add_nc_u64 v[6:7], s[10:11], v[6:7]
+                    1: v_readfirstlane_b32 s8, v6\nv_readfirstlane_b32 s9, v7\ns_cbranch_execz 1b";
+    let across_a_label = "s_add_nc_u64 s[8:9], s[8:9], s[10:11]\ns_cbranch_execz 1f\n1:";
+    let rest =
+        "function f\ns_mov_b64 s[8:9], 0\nvisit 1\nreturn\nfunction g\ns_mov_b64 s[8:9], 0\nvisit 2\nreturn
                 .rodata\ntable: .long f - table, g - table\n.data\npointer: .quad table, table";
     for base in ["address s[10:11], table", "choose pointer\ns_mov_b64 s[10:11], s[8:9]"] {
         for sum in [in_vgprs, across_a_label] {

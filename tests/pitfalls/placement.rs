@@ -33,7 +33,8 @@ fn a_site_far_from_any_free_space_costs_no_jump() {
 fn a_forward_branch_gets_an_island_exactly_when_it_stops_reaching() {
     let longest = REACH.0 - growth();
     for (span, islands) in [(longest, false), (longest + 4, true), (REACH.0, true)] {
-        let body = format!("s_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\nvisit 1\nfiller {span} - 28\n1: visit 2\nfinish");
+        let body =
+            format!("s_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\nvisit 1\nfiller {span} - 28\n1: visit 2\nfinish");
         let case = kernel(&body.replace(" - ", "-"), "");
         assert_eq!(case.rewritten().inline().paths(&[2, 12]).report.jumps_added > 0, islands, "{span}");
     }
@@ -43,8 +44,13 @@ fn a_forward_branch_gets_an_island_exactly_when_it_stops_reaching() {
 fn a_backward_branch_gets_an_island_exactly_when_it_stops_reaching() {
     let longest = REACH.1 - growth();
     for (span, islands) in [(longest, false), (longest + 4, true), (REACH.1, true)] {
-        let body = format!("1: visit 1\nfiller {}\ns_sub_co_u32 s6, s6, 1\ns_cbranch_scc0 1b\nfinish", span - 36);
-        assert_eq!(kernel(&body, "").rewritten().inline().paths(&[1, 11]).report.jumps_added > 0, islands, "{span}");
+        let body =
+            format!("1: visit 1\nfiller {}\ns_sub_co_u32 s6, s6, 1\ns_cbranch_scc0 1b\nfinish", span - 36);
+        assert_eq!(
+            kernel(&body, "").rewritten().inline().paths(&[1, 11]).report.jumps_added > 0,
+            islands,
+            "{span}"
+        );
     }
 }
 
@@ -68,7 +74,8 @@ fn a_call_that_stops_reaching_returns_to_its_own_place() {
 
 #[test]
 fn a_long_jump_in_a_loop_becomes_a_chain_of_branches() {
-    let body = "1: step 1\ns_add_pc_i64 lit64(400000)\nfiller 400000\ns_sub_co_u32 s6, s6, 1\ns_cbranch_scc1 2f
+    let body =
+        "1: step 1\ns_add_pc_i64 lit64(400000)\nfiller 400000\ns_sub_co_u32 s6, s6, 1\ns_cbranch_scc1 2f
                 .long 0xbe804bfe\n.quad 1b - (. + 8)\n2: finish";
     let case = kernel(body, "");
     assert_eq!(case.rewritten().inline().paths(&[1, 11, 111]).report.patches.get(Family::AddPc), 2);
@@ -86,7 +93,9 @@ fn thousands_of_branches_may_need_islands_at_once() {
     let each = |line: fn(u32) -> String| (0..2500).map(line).collect::<String>();
     let branches = each(|n| format!("s_cmp_eq_u32 s7, {}\ns_cbranch_scc1 .L{n}\n", n + 100));
     let targets = each(|n| format!(".L{n}: site\n"));
-    let body = format!("s_mul_i32 s7, s6, 1249\ns_add_co_u32 s7, s7, 100\n{branches}filler 80000\n{targets}step 1\nfinish");
+    let body = format!(
+        "s_mul_i32 s7, s6, 1249\ns_add_co_u32 s7, s7, 100\n{branches}filler 80000\n{targets}step 1\nfinish"
+    );
     assert!(kernel(&body, "").rewritten().inline().paths(&[1, 1, 1]).report.jumps_added > 1024);
 }
 
@@ -111,7 +120,9 @@ fn a_clause_around_a_site_is_dissolved_even_with_its_family_off() {
 #[test]
 fn an_island_never_lands_in_a_clause_that_stays() {
     let clause = "s_clause 31\n.rept 32\nds_store_b32 v0, v0\n.endr\n.fill 500, 4, 0xbe8c0080\n";
-    let body = format!("s_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\nvisit 1\n.rept 57\n{clause}.endr\nfiller 2216\n1: visit 2\nfinish");
+    let body = format!(
+        "s_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\nvisit 1\n.rept 57\n{clause}.endr\nfiller 2216\n1: visit 2\nfinish"
+    );
     let case = kernel(&body, "").families(Families::default().without(Family::Clause));
     assert!(case.rewritten().inline().paths(&[2, 12]).report.jumps_added > 0);
 }
@@ -126,7 +137,8 @@ fn a_kernel_that_outgrows_its_256_bytes_leaves_the_next_one_aligned() {
 
 #[test]
 fn memory_is_mapped_as_far_as_a_moved_kernel_prefetches() {
-    let prefetching = Kernel { directives: ".amdhsa_inst_pref_size 255".into(), ..named("k", "visit 1\nfinish") };
+    let prefetching =
+        Kernel { directives: ".amdhsa_inst_pref_size 255".into(), ..named("k", "visit 1\nfinish") };
     let case = kernels(&[prefetching], "");
     let rewritten = case.rewritten();
     let program = hotswap_interpreter::Program::load(&rewritten.paths(&[1]).output);
@@ -135,7 +147,10 @@ fn memory_is_mapped_as_far_as_a_moved_kernel_prefetches() {
 
 #[test]
 fn no_entry_prologue_is_doubled() {
-    let with = |name: &str, prologue| Kernel { name: name.into(), ..Kernel::new(format!("{prologue}\nbegin\nvisit 1\nfinish")) };
+    let with = |name: &str, prologue| Kernel {
+        name: name.into(),
+        ..Kernel::new(format!("{prologue}\nbegin\nvisit 1\nfinish"))
+    };
     let all = [
         with("k", ""),
         with("written_back", "global_wb\nv_nop"),
@@ -147,7 +162,8 @@ fn no_entry_prologue_is_doubled() {
 
 #[test]
 fn one_site_that_cannot_be_rewritten_refuses_the_object_and_is_located() {
-    let case = kernels(&[named("good", "site\nfinish"), named("k", "site\nbad: s_add_pc_i64 s[6:7]\nfinish")], "");
+    let case =
+        kernels(&[named("good", "site\nfinish"), named("k", "site\nbad: s_add_pc_i64 s[6:7]\nfinish")], "");
     let Err(hotswap_tool::Error::Refused(refusal)) = case.rewrite() else { panic!("not refused") };
     assert_eq!((&*refusal.function, &*refusal.instruction), ("k", "s_add_pc_i64 s[6:7]"));
     assert_eq!((refusal.address.0, refusal.family), (symbol(&case.input, "bad"), Some(Family::AddPc)));

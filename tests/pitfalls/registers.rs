@@ -22,7 +22,8 @@ pub fn keeping_sgprs(registers: Range<u32>) -> (String, String) {
 
 /// Code that adds the first `count` VGPRs to v1, and so keeps them alive until then.
 fn reading_vgprs(count: u32) -> String {
-    let read = |v: u32| format!("s_wait_xcnt 0\ns_set_vgpr_msb {}\nv_add_nc_u32 v1, v{}, v1\n", v / 256, v % 256);
+    let read =
+        |v: u32| format!("s_wait_xcnt 0\ns_set_vgpr_msb {}\nv_add_nc_u32 v1, v{}, v1\n", v / 256, v % 256);
     (0..count).map(read).chain(["s_set_vgpr_msb 0\n".into()]).collect()
 }
 
@@ -45,7 +46,9 @@ fn report<'r>(rewritten: &'r Rewritten, name: &str) -> &'r KernelReport<'r> {
 fn a_far_site_in_a_kernel_that_uses_every_sgpr_is_rewritten() {
     for alive in [0..106, 12..106] {
         let (set, sum) = keeping_sgprs(alive);
-        let body = format!("{set}{NEEDS_AN_SGPR}visit 1\n{sum}v_add3_u32 v1, vcc_lo, vcc_hi, v1\nfiller 140000\nfinish");
+        let body = format!(
+            "{set}{NEEDS_AN_SGPR}visit 1\n{sum}v_add3_u32 v1, vcc_lo, vcc_hi, v1\nfiller 140000\nfinish"
+        );
         kernel(&body, "").rewritten().inline().paths(&[1]);
     }
 }
@@ -74,20 +77,26 @@ fn growth_reaches_the_descriptor_the_metadata_and_the_report() {
         assert!(u32::from(after.vgprs) == vgprs + 16 && after.waves_per_simd < before.waves_per_simd);
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &rewritten.output).unwrap();
-        let notes = hotswap_support::output_of(hotswap_support::tool("llvm-readelf").arg("-n").arg(file.path()));
+        let notes =
+            hotswap_support::output_of(hotswap_support::tool("llvm-readelf").arg("-n").arg(file.path()));
         assert!(notes.contains(&format!(".vgpr_count:     {}", vgprs + 1)), "{notes}");
     }
 }
 
 #[test]
 fn a_shared_function_spares_the_registers_of_every_caller() {
-    let caller = |name, vgprs| Kernel { vgprs, ..named(name, &format!("call f\n{}finish", reading_vgprs(vgprs))) };
+    let caller =
+        |name, vgprs| Kernel { vgprs, ..named(name, &format!("call f\n{}finish", reading_vgprs(vgprs))) };
     let shared = format!("function f\n{NEEDS_A_VGPR}step 1\nreturn");
     let case = kernels(&[caller("small", 16), caller("large", 200)], &shared);
     case.rewritten().inline().paths_of("small", &[1]).paths_of("large", &[1]);
 
-    let through_table = Kernel { vgprs: 16, ..named("k", "choose table\ns_swap_pc_i64 s[30:31], s[8:9]\nfinish") };
-    let shared = format!("function f\ns_mov_b32 m0, 0x10000\ns_nop 0\nds_store_addtid_b32 v2\n{}step 1\nreturn", reading_vgprs(16));
+    let through_table =
+        Kernel { vgprs: 16, ..named("k", "choose table\ns_swap_pc_i64 s[30:31], s[8:9]\nfinish") };
+    let shared = format!(
+        "function f\ns_mov_b32 m0, 0x10000\ns_nop 0\nds_store_addtid_b32 v2\n{}step 1\nreturn",
+        reading_vgprs(16)
+    );
     let case = kernels(&[through_table], &format!("{shared}\n.data\ntable: .quad f"));
     assert_eq!(report(case.rewritten().inline().paths(&[1]), "k").after.vgprs, 32);
 }
@@ -118,13 +127,17 @@ fn each_operand_keeps_its_bank() {
 #[test]
 fn paths_may_arrive_with_different_banks() {
     let join = "s_cmp_eq_u32 s6, 0\ns_cbranch_scc1 1f\ns_set_vgpr_msb 0x45\n1:";
-    in_large_kernel(&format!("{join} split\nds_store_2addr_b32 v2, v6, v7 offset1:9\nds_store_addtid_b32 v8\n{SUM_OF_BANKS}"));
+    in_large_kernel(&format!(
+        "{join} split\nds_store_2addr_b32 v2, v6, v7 offset1:9\nds_store_addtid_b32 v8\n{SUM_OF_BANKS}"
+    ));
 }
 
 #[test]
 fn a_write_to_mode_sets_the_banks() {
     let write = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), 0x15000";
-    in_large_kernel(&format!("{write}\nds_store_2addr_b32 v2, v6, v7 offset1:9\n{write}\nds_store_addtid_b32 v8\nsplit\n{SUM_OF_BANKS}"));
+    in_large_kernel(&format!(
+        "{write}\nds_store_2addr_b32 v2, v6, v7 offset1:9\n{write}\nds_store_addtid_b32 v8\nsplit\n{SUM_OF_BANKS}"
+    ));
 }
 
 #[test]
@@ -168,7 +181,10 @@ fn a_dead_register_is_not_taken_while_it_is_busy() {
 fn the_first_half_of_a_split_spares_the_inputs_of_the_second() {
     let sum = "s_wait_dscnt 0\nv_add3_u32 v1, v4, v5, v1\nstep 1\nfinish";
     for site in ["ds_load_2addr_b32 v[4:5], v4 offset1:1", "ds_load_2addr_b32 v[4:5], v5 offset1:1"] {
-        kernel(&format!("v_mov_b32 v4, v2\nv_mov_b32 v5, v2\n{site}\n{sum}"), "").rewritten().inline().paths(&[1]);
+        kernel(&format!("v_mov_b32 v4, v2\nv_mov_b32 v5, v2\n{site}\n{sum}"), "")
+            .rewritten()
+            .inline()
+            .paths(&[1]);
     }
     let exchange = "v_lshlrev_b32 v6, 3, v0\nds_storexchg_2addr_rtn_b32 v[4:5], v6, v5, v4 offset1:1";
     kernel(&format!("site\n{exchange}\n{sum}"), "").rewritten().inline().paths(&[1]);
@@ -176,13 +192,21 @@ fn the_first_half_of_a_split_spares_the_inputs_of_the_second() {
 
 #[test]
 fn a_wait_after_splits_waits_for_no_less() {
-    let (single, double) = (|v: u32| format!("ds_load_b32 v{v}, v0\n"), |v: u32| format!("ds_load_2addr_b32 v[{v}:{}], v2 offset1:3\n", v + 1));
+    let (single, double) = (
+        |v: u32| format!("ds_load_b32 v{v}, v0\n"),
+        |v: u32| format!("ds_load_2addr_b32 v[{v}:{}], v2 offset1:3\n", v + 1),
+    );
     let kernels_with = |splits: u32| {
-        let loads: String = (0..3).map(|at| if splits >> at & 1 != 0 { double(6 + 2 * at) } else { single(6 + 2 * at) }).collect();
-        let body = format!("{loads}s_branch 1f\n1: s_wait_dscnt 1\nv_add3_u32 v1, v6, v8, v9\ns_wait_dscnt 0\nv_add_nc_u32 v1, v1, v10\nstep 1\nfinish");
+        let loads: String = (0..3)
+            .map(|at| if splits >> at & 1 != 0 { double(6 + 2 * at) } else { single(6 + 2 * at) })
+            .collect();
+        let body = format!(
+            "{loads}s_branch 1f\n1: s_wait_dscnt 1\nv_add3_u32 v1, v6, v8, v9\ns_wait_dscnt 0\nv_add_nc_u32 v1, v1, v10\nstep 1\nfinish"
+        );
         named(&format!("k{splits}"), &body)
     };
-    let case = kernels(&(1..8).map(kernels_with).collect::<Vec<_>>(), "").families(Families::default().without(Family::DsDrain));
+    let case = kernels(&(1..8).map(kernels_with).collect::<Vec<_>>(), "")
+        .families(Families::default().without(Family::DsDrain));
     let rewritten = case.rewritten();
     for splits in 1..8 {
         rewritten.paths_of(&format!("k{splits}"), &[1]);

@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::meaning::Uses;
 use super::state::{Content, Contents, Origin, Part, Place, State};
-use super::{Builder, Jump, Uses, scalar, stray_branch};
+use super::{Builder, Jump, RETURN_ADDRESS, scalar};
 use crate::Error;
 use crate::address::{Addr, Offset};
 use crate::analysis::constants::Registers;
+use crate::analysis::discover::stray_branch;
 use crate::analysis::graph::Exits;
 use crate::analysis::{BlockId, Control, Facts, Function, Modes};
 use crate::code_object::CodeObject;
@@ -15,6 +17,8 @@ use crate::isa::{Class, Format, Inst, Operand, Slot, Sreg, Value, op};
 
 /// Each round follows values through one more indirect jump.
 const MAX_ROUNDS: usize = 16;
+/// The calling convention passes arguments and results in the VGPRs below this.
+const ARGUMENT_VGPRS: u16 = 32;
 const SCC: Place = Place::Scalar(Sreg::SCC.0);
 
 #[derive(Default)]
@@ -402,6 +406,9 @@ impl Step<'_, '_, '_, '_> {
                 self.flow.escape(origin, part);
             }
         }
+        if self.inst.op() == op::S_SWAP_PC_I64 && scalar(&self.inst, Slot::Dst) == Some(RETURN_ADDRESS) {
+            self.pass_arguments();
+        }
         match self.inst.operand(Slot::Dst).filter(|_| self.inst.op() == op::S_SWAP_PC_I64) {
             Some(_) if any_local => self.write_pc(Origin::Call(self.at.0)),
             Some(link) => (0..2).for_each(|dword| self.write(&link, dword, &Contents::new())),
@@ -412,13 +419,26 @@ impl Step<'_, '_, '_, '_> {
         found.1 |= unknown;
     }
 
+    /// After a call the argument registers hold results, which are not made from what they held.
+    fn pass_arguments(&mut self) {
+        let is_argument = |entry: &(Place, _, _)| matches!(entry.0, Place::Vector(..ARGUMENT_VGPRS));
+        for (place, origin, part) in self.state.all().filter(is_argument).collect::<Vec<_>>() {
+            self.flow.escape(origin, part);
+            self.state.set(place, Contents::new());
+        }
+    }
+
     /// Any other instruction: memory accesses use or leak a value, and the rest compute with it.
     fn compute(&mut self) {
         let inst = self.inst;
         let accesses_memory =
             matches!(inst.op().class(), Class::Smem | Class::Ds | Class::Vmem | Class::Tensor);
-        let compares =
-            matches!(inst.format(), Format::Sopc | Format::Vopc) || inst.operand(Slot::Dst).is_none();
+        let makes_mask = inst.op().class() == Class::Valu
+            && scalar(&inst, Slot::Dst).is_some()
+            && !matches!(inst.op(), op::V_READLANE_B32 | op::V_READFIRSTLANE_B32);
+        let compares = makes_mask
+            || matches!(inst.format(), Format::Sopc | Format::Vopc)
+            || inst.operand(Slot::Dst).is_none();
         let mut result = Contents::new();
         for operand in inst.operands().filter(|operand| operand.access.reads()) {
             for (origin, part) in
@@ -438,6 +458,9 @@ impl Step<'_, '_, '_, '_> {
                 } else if !compares {
                     self.flow.base(origin, part);
                     result.push(Some((origin, Part::Computed)));
+                } else if part != Part::Computed {
+                    // It must stay equal to the same address from any other source.
+                    self.flow.escape(origin, part);
                 }
             }
         }

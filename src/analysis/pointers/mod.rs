@@ -4,25 +4,25 @@
 //! value may then travel anywhere, and a call through an unknown pointer needs no proof.
 
 mod flow;
+mod meaning;
+mod requests;
 mod state;
+mod target;
 
-use std::collections::BTreeSet;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::discover::{enter, stray_branch};
-use super::function::index_at;
-use super::{Control, EntryKind, FlowGraph, Function, Pin};
+use self::requests::Request;
+use super::{Control, Function};
 use crate::Error;
 use crate::address::{Addr, Offset};
-use crate::code_object::{CodeObject, SymbolKind};
-use crate::isa::{Class, Inst, ScalarSet, Slot, Sreg, Value, op};
+use crate::code_object::CodeObject;
+use crate::isa::{Inst, Slot, Sreg, Value, op};
 use crate::parallel::Threads;
 
 /// Where the calling convention keeps the return address.
 const RETURN_ADDRESS: Sreg = Sreg(30);
-/// How many instructions before a jump are searched for what made its target.
-const LOOK_BACK: usize = 24;
 
 /// An `s_get_pc_i64`.
 #[derive(Debug, Clone, Copy)]
@@ -42,7 +42,7 @@ pub enum Meaning {
     Fixed,
     /// They are this instruction's address, and follow it.
     Code(Addr),
-    /// They only feed instruction prefetch, or nothing, so they may stay relative to the moved PC.
+    /// They only feed instruction prefetch, so they may stay relative to the moved PC.
     Hint,
 }
 
@@ -79,120 +79,30 @@ impl Jump {
     }
 }
 
-/// What one function's addresses ask of the functions they lead into.
-#[derive(Default)]
-struct Requests {
-    /// Jumps from another function lead to the second address from the first.
-    jumps: Vec<(Addr, Addr)>,
-    /// Addresses that go where they cannot be followed, and may be jumped to from there.
-    escaped: Vec<Addr>,
-    /// Addresses that keep their values although they may name code.
-    pinned: Vec<Addr>,
-    /// Addresses near which a computed jump may land.
-    open: Vec<Addr>,
-    /// Addresses in the code from which data is read.
-    data: Vec<Addr>,
-}
-
-/// What is done with the values made from one builder.
-#[derive(Default)]
-struct Uses {
-    jumped_to: BTreeSet<Addr>,
-    /// Stored, or left in registers when control leaves the function.
-    escaped: BTreeSet<Addr>,
-    /// Used as addresses of data, or as operands of arithmetic that is not followed.
-    bases: BTreeSet<Addr>,
-    addresses_data: bool,
-    feeds_prefetch: bool,
-    computes_jump: bool,
-    stores_computed_value: bool,
-    leaves_computed_value: bool,
-}
-
-/// Fills in every function's builders and jumps, and pins those that cannot move. Returns whether
-/// some jump's target is computed at run time.
+/// Fills in every function's builders and jumps, pins those that cannot move, and adds to `data`.
+/// Returns whether some jump's target is computed at run time.
 pub(super) fn resolve(
     object: &CodeObject,
     functions: &mut [Function],
+    data: &mut Vec<Range<Addr>>,
     threads: Threads,
 ) -> Result<bool, Error> {
     let all = parking_lot::Mutex::new(Vec::new());
-    threads.try_for_each(functions, |index, function| {
-        let mut requests = Requests::default();
+    threads.try_for_each(functions, |_, function| {
+        let mut requests = Vec::new();
         resolve_function(object, function, &mut requests)?;
-        let Requests { jumps, escaped, pinned, open, data } = &requests;
-        if !(jumps.is_empty()
-            && escaped.is_empty()
-            && pinned.is_empty()
-            && open.is_empty()
-            && data.is_empty())
-        {
-            all.lock().push((index, requests));
+        if !requests.is_empty() {
+            all.lock().append(&mut requests);
         }
         Ok(())
     })?;
-    let mut all = all.into_inner();
-    all.sort_by_key(|(index, _)| *index);
-    let all = || all.iter().map(|(_, requests)| requests);
-
-    for &(from, target) in all().flat_map(|requests| &requests.jumps) {
-        enter(functions, target, EntryKind::Callable).ok_or_else(|| stray_branch(object, from))?;
-    }
-    for &target in all().flat_map(|requests| requests.escaped.iter().chain(&requests.pinned)) {
-        enter(functions, target, EntryKind::Callable);
-    }
-    for index in
-        all().flat_map(|requests| &requests.pinned).flat_map(|&a| index_at(functions, a)).collect::<Vec<_>>()
-    {
-        functions[index].pin.get_or_insert(Pin::AmbiguousAddress);
-    }
-    let mut computes_jumps = false;
-    for &address in all().flat_map(|requests| &requests.open) {
-        computes_jumps = true;
-        open_around(object, functions, address);
-    }
-
-    // A folded offset may point into reachable code, but no real data lies there. What lies in
-    // unreachable code may be data, or a nameless function that a computed jump finds.
-    let data: BTreeSet<Addr> = all().flat_map(|requests| requests.data.iter().copied()).collect();
-    for function in functions.iter_mut() {
-        let mut read =
-            data.range(function.range()).flat_map(|&address| function.offset_of(address)).peekable();
-        if !computes_jumps && read.peek().is_none() {
-            continue;
-        }
-        let graph = FlowGraph::new(function, &function.jumps);
-        let mut unreachable = graph.blocks.iter().filter(|block| !block.reachable);
-        if read.any(|at| !graph[graph.block_at(at)].reachable) {
-            function.pin = Some(Pin::HoldsData);
-        } else if computes_jumps && unreachable.any(|block| !function.is_padding(block.range.clone())) {
-            function.pin.get_or_insert(Pin::ComputedJump);
-        }
-    }
-    Ok(computes_jumps)
-}
-
-/// Lets a computed jump land on any instruction of the symbol around `address`.
-fn open_around(object: &CodeObject, functions: &mut [Function], address: Addr) {
-    let Some(index) = index_at(functions, address) else { return };
-    let function = &mut functions[index];
-    let symbol = object.symbols[..object.symbols.partition_point(|symbol| symbol.address <= address)].last();
-    let sized = symbol.filter(|symbol| {
-        symbol.kind == SymbolKind::Function && ((address - symbol.address) as u64) < symbol.size
-    });
-    let bound = |address| function.offset_of(address).filter(|&at| function.starts_instruction(at));
-    let start = sized.and_then(|symbol| bound(symbol.address)).unwrap_or(Offset(0));
-    let end =
-        sized.and_then(|symbol| bound(symbol.address.offset(symbol.size as i64))).unwrap_or(function.size());
-    let old = function.open.clone();
-    function.open = if old.is_empty() { start..end } else { old.start.min(start)..old.end.max(end) };
-    function.pin = Some(Pin::ComputedJump);
+    requests::grant(object, functions, data, all.into_inner())
 }
 
 fn resolve_function(
     object: &CodeObject,
     function: &mut Function,
-    requests: &mut Requests,
+    requests: &mut Vec<Request>,
 ) -> Result<(), Error> {
     let (mut builders, mut jumps) = (Vec::new(), Vec::new());
     let mut needs_flow = false;
@@ -200,7 +110,7 @@ fn resolve_function(
         match (mark.op, Control::of(mark.op)) {
             (op::S_GET_PC_I64, _) => builders.extend(builder(function, mark.at)),
             (op::S_ADD_PC_I64, _) if function.branch_target(mark).is_none() => {
-                requests.open.push(function.start + mark.at);
+                requests.push(Request::Open(function.start + mark.at));
                 jumps.push(Jump::unknown(mark.at));
             }
             (_, Some(Control::Jump | Control::IndirectCall)) => jumps.push(Jump::unknown(mark.at)),
@@ -219,7 +129,7 @@ fn resolve_function(
     };
     let mut computed = Vec::new();
     for jump in &mut jumps {
-        let maker = target_maker(function, jump.at);
+        let maker = target::maker(function, jump.at);
         let direct =
             maker.and_then(|(at, _)| builders.binary_search_by_key(&at, |builder| builder.at + 4).ok());
         match direct.and_then(|index| Some((index, value(&builders[index])?))) {
@@ -227,7 +137,9 @@ fn resolve_function(
                 builders[index].meaning = Meaning::Code(target);
                 *jump = Jump::to(jump.at, target);
             }
-            _ if maker.is_some_and(|(_, inst)| is_arithmetic(&inst)) => {
+            _ if maker.is_some_and(|(_, inst)| target::is_arithmetic(&inst))
+                || !jump.is_return(function) && target::is_sum(function, jump.at) =>
+            {
                 computed.push(jump.at);
                 needs_flow = true;
             }
@@ -242,20 +154,28 @@ fn resolve_function(
     if needs_flow {
         let found = flow::follow(object, function, &builders, &mut jumps)?;
         for (builder, uses) in builders.iter_mut().zip(found.builders) {
-            builder.meaning = meaning(object, function.start + builder.at + Offset(4), uses, requests);
+            builder.meaning =
+                meaning::decide(object, function.start + builder.at + Offset(4), uses, requests);
         }
-        requests.escaped.extend(found.escaped_returns);
+        requests.extend(found.escaped_returns.into_iter().map(Request::Enter));
         computed.retain(|&at| {
             jumps.binary_search_by_key(&at, |jump| jump.at).is_ok_and(|index| jumps[index].unknown)
         });
         computed.extend(found.computed_jumps);
     }
-    requests.open.extend(computed.into_iter().map(|at| function.start + at));
+    for at in computed {
+        requests.push(Request::Open(function.start + at));
+        if function.inst(at).op() == op::S_SET_PC_I64
+            && (builders.is_empty() || Jump::unknown(at).is_return(function))
+        {
+            requests.push(Request::OpenCallers(function.start + at));
+        }
+    }
     for jump in &jumps {
         for &target in &jump.targets {
             match function.offset_of(target) {
                 Some(at) => function.labels.insert(at),
-                None => requests.jumps.push((function.start + jump.at, target)),
+                None => requests.push(Request::Jump { to: target, from: function.start + jump.at }),
             }
         }
     }
@@ -284,59 +204,4 @@ fn builder(function: &Function, at: Offset) -> Option<Builder> {
         }
     });
     Some(Builder { at, pair, addend, meaning: Meaning::Fixed })
-}
-
-/// The instruction that last wrote the target of the jump at `at`, if it is close by.
-fn target_maker(function: &Function, at: Offset) -> Option<(Offset, Inst)> {
-    let pair = ScalarSet::range(scalar(&function.inst(at), Slot::Src0)?, 2);
-    function.leading_to(at).take(LOOK_BACK).find(|(_, inst)| inst.scalar_effects().writes.intersects(pair))
-}
-
-fn is_arithmetic(inst: &Inst) -> bool {
-    inst.op().class() == Class::Salu
-        && !matches!(inst.op(), op::S_MOV_B32 | op::S_MOV_B64 | op::S_CSELECT_B32 | op::S_CSELECT_B64)
-}
-
-/// Decides what a builder that read `pc` means.
-///
-/// Where it could mean either code or data, its value is kept and the code stays put, which is
-/// right in both cases.
-fn meaning(object: &CodeObject, pc: Addr, mut uses: Uses, requests: &mut Requests) -> Meaning {
-    let in_code = |address: &&Addr| object.section_at(**address).is_some();
-    let is_function =
-        |&address: &Addr| object.symbols.binary_search_by_key(&address, |symbol| symbol.address).is_ok();
-    // What is computed from a function pointer and merely left in a register is a by-product, such as a tag test.
-    let is_function_pointer = !uses.jumped_to.is_empty() || uses.escaped.iter().any(is_function);
-    let computed_value_escapes =
-        uses.stores_computed_value || uses.leaves_computed_value && !is_function_pointer;
-    if uses.computes_jump || computed_value_escapes && !uses.addresses_data && !uses.feeds_prefetch {
-        requests.open.extend(uses.bases.iter().filter(in_code));
-        requests.pinned.extend(uses.jumped_to.iter().chain(&uses.escaped).filter(in_code));
-        return Meaning::Fixed;
-    }
-    if uses.addresses_data {
-        // Compilers fold negative offsets into a builder, so the value may lie anywhere.
-        requests.data.extend(uses.bases.iter().filter(in_code));
-        requests.pinned.extend(uses.jumped_to);
-        return Meaning::Fixed;
-    }
-    if uses.feeds_prefetch && uses.jumped_to.is_empty() {
-        return Meaning::Hint;
-    }
-    if uses.escaped.len() > 1 || !uses.jumped_to.is_empty() {
-        // The bare PC, left behind in a register.
-        uses.escaped.remove(&pc);
-    }
-    let values: Vec<_> = uses.jumped_to.union(&uses.escaped).copied().collect();
-    match values[..] {
-        [] => Meaning::Hint,
-        [value] if !uses.jumped_to.is_empty() || is_function(&value) => {
-            requests.escaped.extend(uses.escaped);
-            Meaning::Code(value)
-        }
-        _ => {
-            requests.pinned.extend(values.iter().filter(in_code));
-            Meaning::Fixed
-        }
-    }
 }

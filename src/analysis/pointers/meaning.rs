@@ -1,0 +1,74 @@
+//! Decides what a builder means from what is done with its values.
+
+use std::collections::BTreeSet;
+
+use super::Meaning;
+use super::requests::Request;
+use crate::address::Addr;
+use crate::analysis::discover::starts_function;
+use crate::code_object::CodeObject;
+
+/// What is done with the values made from one builder.
+#[derive(Default)]
+pub(super) struct Uses {
+    pub jumped_to: BTreeSet<Addr>,
+    /// Stored, compared, or left in registers when control leaves the function.
+    pub escaped: BTreeSet<Addr>,
+    /// Used as addresses of data, or as operands of arithmetic that is not followed.
+    pub bases: BTreeSet<Addr>,
+    pub addresses_data: bool,
+    pub feeds_prefetch: bool,
+    pub computes_jump: bool,
+    pub stores_computed_value: bool,
+    pub leaves_computed_value: bool,
+}
+
+/// The meaning of a builder that read `pc`.
+///
+/// Where it could mean either code or data, its value is kept and the code stays put, which is
+/// right in both cases.
+pub(super) fn decide(object: &CodeObject, pc: Addr, mut uses: Uses, requests: &mut Vec<Request>) -> Meaning {
+    let in_code = |address: &Addr| object.section_at(*address).is_some();
+    let is_function = |address: &Addr| starts_function(object, *address);
+    let mut request = |kind: fn(Addr) -> Request, addresses: &BTreeSet<Addr>| {
+        requests.extend(addresses.iter().copied().filter(in_code).map(kind));
+    };
+    if uses.escaped.len() > 1 || !uses.jumped_to.is_empty() {
+        // The bare PC, left behind in a register.
+        uses.escaped.retain(|address| *address != pc || uses.computes_jump);
+    }
+    let values: BTreeSet<_> = uses.jumped_to.union(&uses.escaped).copied().collect();
+    let functions: BTreeSet<_> =
+        uses.escaped.iter().copied().filter(is_function).chain(uses.jumped_to.iter().copied()).collect();
+
+    if uses.computes_jump {
+        request(Request::Open, &uses.bases);
+        request(Request::Pin, &values);
+        return Meaning::Fixed;
+    }
+    if uses.addresses_data {
+        // Compilers fold negative offsets into a builder, so the value may lie anywhere.
+        request(Request::Data, &uses.bases);
+        request(Request::Pin, &(&functions - &(&uses.bases - &uses.jumped_to)));
+        return Meaning::Fixed;
+    }
+    if uses.feeds_prefetch && functions.is_empty() {
+        return Meaning::Hint;
+    }
+    // What is computed from a function pointer and merely left in a register is a by-product, such as a tag test.
+    if uses.stores_computed_value || uses.leaves_computed_value && functions.is_empty() {
+        request(Request::OpenIfJumpedTo, &uses.bases);
+        request(Request::Pin, &(&values - &(&uses.bases - &functions)));
+        return Meaning::Fixed;
+    }
+    match values.first() {
+        Some(&value) if values.len() == 1 && !functions.is_empty() => {
+            request(Request::Enter, &uses.escaped);
+            Meaning::Code(value)
+        }
+        _ => {
+            request(Request::Pin, &values);
+            Meaning::Fixed
+        }
+    }
+}
