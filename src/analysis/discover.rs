@@ -327,7 +327,10 @@ fn add_entries(object: &CodeObject, functions: &mut [Function]) -> Result<(), Er
         let Some(index) = index_at(functions, target).filter(|_| !is_kernel) else { continue };
         let function = &mut functions[index];
         let at = Offset((target - function.start) as u32);
-        if !function.has_entry(at) && !is_behind_a_jump(function, at) {
+        if !function.has_entry(at)
+            && !is_behind_a_jump(function, at)
+            && !is_prologue(function.code, at.index())
+        {
             // It may as well be a pointer to data less an offset, so it must stay as it is.
             function.pin = Some(Pin::AmbiguousAddress);
         }

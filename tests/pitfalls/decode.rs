@@ -36,11 +36,11 @@ fn code_that_ran_into_a_zero_word_or_off_the_end_still_traps() {
 #[test]
 fn an_unknown_instruction_is_copied_whole() {
     // A VOP3 whose second word reads as a far branch, and one whose second word starts a site.
-    for second in [0xbfa0_7fff, 0xd8dc_0301_u32] {
-        let case = kernel(&format!("site\n.long 0xd7ff0000, {}\nsite\nfinish", second & !0x100 & !0x80), "");
+    for second in [0xbfa0_7e7f, 0xd8dc_0201_u32] {
+        let case = kernel(&format!("site\n.long 0xd7ff0000, {second}\nsite\nfinish"), "");
         let rewritten = case.rewritten();
         assert_eq!(rewritten.inline().report.patches.get(hotswap_tool::Family::Ds2Addr), 2);
-        assert!(holds(&rewritten.output, &[0xd7ff_0000, second & !0x180]));
+        assert!(holds(&rewritten.output, &[0xd7ff_0000, second]));
     }
 }
 

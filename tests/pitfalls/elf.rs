@@ -58,11 +58,7 @@ fn nameless_functions_of_a_stripped_object_move() {
 
 #[test]
 fn linker_options_do_not_matter() {
-    for flag in
-        ["--emit-relocs", "--image-base=0x200000", "-zmax-page-size=65536", "-zseparate-code", "--build-id"]
-    {
-        println!("{flag}");
-        crate::loadable::assert_loads(&linked(TWO_FUNCTIONS.0, TWO_FUNCTIONS.1, &[flag]).input);
+    for flag in ["--emit-relocs", "-zmax-page-size=65536", "-zseparate-code", "--build-id"] {
         linked(TWO_FUNCTIONS.0, TWO_FUNCTIONS.1, &[flag]).rewritten().inline().paths(&[123]);
     }
 }

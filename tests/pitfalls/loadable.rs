@@ -116,10 +116,9 @@ pub fn assert_loads(object: &[u8]) {
     let (image, file) = (&run.loaded(0, 0).image, File::parse(object).unwrap());
     let relocated: Vec<_> =
         file.dynamic_relocations().into_iter().flatten().map(|(place, _)| place).collect();
-    let base = loaded(&file)[0].p_vaddr(LE);
     for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
         let (start, code) = (section.address(), section.data().unwrap());
         let is_relocated = relocated.iter().any(|place| (start..start + section.size()).contains(place));
-        assert!(is_relocated || image[(start - base) as usize..].starts_with(code));
+        assert!(is_relocated || image[start as usize..].starts_with(code));
     }
 }

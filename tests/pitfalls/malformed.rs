@@ -50,7 +50,7 @@ fn a_damaged_header_is_named() {
         (60, &[0, 0], "no section table"),
         (text + 32, huge, "`.text` runs past the end of the file"),
         (text + 16, huge, "`.text` runs past the end of the address space"),
-        (symbols + 24, &[0x40, 0x04, 0], "overlaps"),
+        (symbols + 24, &object[text + 24..][..8], "overlaps"),
         (symbols + 40, &[99], "`.symtab` has sh_link 99"),
         (dynamic + 8, huge, "(type 0x2) runs past the end of the file"),
         (load + 40, &[1, 0, 0], "p_filesz above p_memsz"),

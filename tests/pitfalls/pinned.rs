@@ -88,7 +88,7 @@ fn in_the_middle_of_a_library_neighbours_leave_a_forwarder() {
 }
 
 #[test]
-fn neighbours_that_leave_no_register_free_at_their_entry_still_make_room() {
+fn neighbours_that_write_no_sgpr_are_forwarded_through_one_that_nothing_names() {
     let functions = |side: &str| -> String {
         (0..50)
             .map(|index| format!("function {side}{index}\nstep 4\n.fill 1000, 4, 0x7e000000\nreturn\n"))
@@ -142,24 +142,45 @@ fn a_pinned_function_may_call_jump_far_and_have_edits_of_every_size() {
 
 #[test]
 fn functions_in_a_table_of_distances_keep_a_working_entry() {
-    let functions = "function f\ns_mov_b64 s[8:9], 0\nvisit 1\nreturn\nfunction g\nvisit 2\nreturn
-                     function h\ns_mov_b64 s[8:9], 0\nstep 3\nreturn\n.size h, .-h\n.Lnameless: visit 4\nreturn\n";
-    let table = ".rodata\ntable: .long f - table, g - table, .Lnameless - table\n";
-    for (after, is_near) in [(".text\n.zero 1024", true), (LARGE_BSS, false)] {
-        let after = if is_near {
-            after.into()
-        } else {
-            format!(".text\n.zero 64\nfunction big\ns_mov_b64 s[8:9], 0\nsite\nfiller 600\nreturn\n{after}")
-        };
-        let case = kernel(&format!("{RELATIVE_CALL}call h\nfinish"), &format!("{functions}{table}{after}"));
-        let rewritten = case.rewritten();
-        rewritten.paths(&[13, 23, 43]);
-        assert_eq!(
-            rewritten.placement("f"),
-            (Placement::Inline, "a computed jump may use its old entry, which forwards to it")
+    let rest = "function f\nvisit 1\nreturn\nfunction g\nvisit 2\nreturn
+                function h\nstep 3\nreturn\n.size h, .-h\n.Lnameless: visit 4\nreturn\n.zero 1024
+                .rodata\ntable: .long f - table, g - table, .Lnameless - table";
+    let case = kernel(&format!("{RELATIVE_CALL}call h\nfinish"), rest);
+    let rewritten = case.rewritten();
+    rewritten.pins(&["h"]).paths(&[13, 23, 43]);
+    let forwarded = (Placement::Inline, "a computed jump may use its old entry, which forwards to it");
+    assert_eq!((rewritten.placement("f"), rewritten.shift("f")), (forwarded, 0));
+}
+
+#[test]
+fn a_function_with_no_register_free_at_its_entry_is_pinned_and_not_forwarded() {
+    let (set, sum) = crate::registers::keeping_sgprs(12..30);
+    let rest = format!("function f\nvisit 1\n{sum}return\n.rodata\ntable: .long f - table");
+    kernel(&format!("{set}{RELATIVE_CALL}finish"), &rest).rewritten().pins(&["f"]).paths(&[1]);
+}
+
+#[test]
+fn a_trampoline_gets_islands_only_at_the_limit_of_reach() {
+    let jumps = |distance: u32| {
+        // The trampoline is the first thing behind the function.
+        let body = format!(
+            "computed .Lsite, 0\n.Lsite: visit 1\ns_branch 2f\nlong_filler 130944\n2: finish\n.org .Lsite + {distance} - 4\ns_endpgm"
         );
-        assert_eq!(rewritten.shift("f"), 0);
-    }
+        let case = kernel(&body, PADDING);
+        case.rewritten().pins(&["k"]).paths(&[1]).report.jumps_added
+    };
+    let counts = [131_056, 131_060, 131_064, 131_068, 131_072, 131_076].map(jumps);
+    assert!(counts.is_sorted() && counts[0] == 2 && counts[5] > 2, "{counts:?}");
+}
+
+#[test]
+fn a_branch_that_moves_into_a_trampoline_still_reaches() {
+    let start =
+        "s_branch .Lfar\n.Lback: visit 1\nfinish\nlong_filler 100000\n.Lfar: begin\ncomputed .Lback, 0";
+    let all =
+        [vec![Kernel::new(format!("{start}\nlong_filler 60000\ns_endpgm"))], neighbours("after", 2)].concat();
+    let case = kernels(&all, "").families(Families::default().with(Family::EntryPrologue));
+    case.rewritten().pins(&["k"]).paths(&[1]);
 }
 
 #[test]
