@@ -196,6 +196,11 @@ impl<'s, 'a> Site<'s, 'a> {
         self.keeps_original = true;
     }
 
+    /// Whether a longer replacement may end up in a trampoline.
+    pub fn may_be_pinned(&self) -> bool {
+        self.function().pin.is_some() || self.context.program.computes_jumps
+    }
+
     /// Counts the site for one more family than the rule's own.
     pub fn credit(&mut self, family: Family) {
         self.families = self.families.with(family);

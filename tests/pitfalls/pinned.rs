@@ -1,9 +1,11 @@
 //! Jumps computed at run time, and the functions that must keep their addresses for them.
 
+use hotswap_interpreter::assert_equivalent;
 use hotswap_support::Kernel;
 use hotswap_tool::{Families, Family, Placement};
 
-use crate::harness::{Case, kernel, kernels, named};
+use crate::harness::{Case, kernel, kernels, launch, named, symbol};
+use crate::registers::keeping_sgprs;
 
 /// Runs the last 3, 2 or 1 of three sites.
 const DUFF: &str = "computed .Lcases, 28\n.Lcases: visit 1\nvisit 2\nvisit 3\n";
@@ -55,7 +57,7 @@ fn without_padding_and_before_a_large_bss_a_neighbour_makes_room() {
 
 #[test]
 fn trampolines_need_no_sgpr() {
-    let (set, sum) = crate::registers::keeping_sgprs(0..106);
+    let (set, sum) = keeping_sgprs(0..106);
     let body =
         format!("computed .Lcases, 4\n.Lcases: s_nop 0\n{set}visit 1\n{sum}long_filler 150000\nfinish");
     kernel(&body, "").rewritten().pins(&["k"]).paths(&[1, 1]);
@@ -154,7 +156,7 @@ fn functions_in_a_table_of_distances_keep_a_working_entry() {
 
 #[test]
 fn a_function_with_no_register_free_at_its_entry_is_pinned_and_not_forwarded() {
-    let (set, sum) = crate::registers::keeping_sgprs(12..30);
+    let (set, sum) = keeping_sgprs(12..30);
     let rest = format!("function f\nvisit 1\n{sum}return\n.rodata\ntable: .long f - table");
     kernel(&format!("{set}{RELATIVE_CALL}finish"), &rest).rewritten().pins(&["f"]).paths(&[1]);
 }
@@ -190,8 +192,8 @@ fn a_forwarder_reaches_beyond_a_large_bss() {
     );
     let case = kernel(&format!("{RELATIVE_CALL}call f\nfinish"), &rest);
     let rewritten = case.rewritten();
-    let moved = format!("hotswap.moved.{:x}", crate::harness::symbol(&case.input, "f"));
-    assert!(crate::harness::symbol(&rewritten.inline().paths(&[11]).output, &moved) > 0x10_0000);
+    let moved = format!("hotswap.moved.{:x}", symbol(&case.input, "f"));
+    assert!(symbol(&rewritten.inline().paths(&[11]).output, &moved) > 0x10_0000);
 }
 
 #[test]
@@ -229,4 +231,32 @@ fn a_clause_that_stays_gets_no_branch_of_a_trampoline() {
     let body = format!("{DUFF}s_clause 1\nsplit\nsplit\nvisit 4\nfinish");
     let case = kernel(&body, "").families(Families::default().without(Family::Clause));
     assert_eq!(case.rewritten().pins(&["k"]).paths(&[1234]).report.patches.get(Family::Clause), 1);
+}
+
+/// A kernel that is pinned although no jump can land inside it, so that facts about it are known.
+fn pinned_with_facts(body: &str, padding: &str) -> Case {
+    let body = format!("step 0\n.Linside: {body}\nstep 1\nfinish");
+    kernels(&[Kernel { vgprs: 512, ..named("k", &body) }], &format!("{padding}.data\n.quad .Linside"))
+}
+
+#[test]
+fn what_holds_at_a_site_still_holds_behind_its_trampoline() {
+    let bodies = [
+        "v_nop\ns_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), 0",
+        "s_mov_b32 s16, 0\nsite\ntensor_load_to_lds s[12:15], s[16:23]\ns_wait_tensorcnt 0",
+        "s_set_vgpr_msb 0x40\nsplit\nds_store_2addr_b32 v2, v6, v7 offset1:9\ns_wait_dscnt 0\ns_set_vgpr_msb 0",
+        "v_wmma_f32_16x16x32_f16 v[8:15], v[16:23], v[24:31], 0\nsite\nv_add_nc_u32 v1, v1, v8",
+        "v_wmma_f32_16x16x128_fp8_fp8 v[8:15], v[16:31], v[32:47], 0\nv_add_nc_u32 v1, v1, v8",
+    ];
+    for body in bodies {
+        pinned_with_facts(body, PADDING).rewritten().pins(&["k"]).paths(&[1]);
+
+        // Facts are not followed into an appended segment and back, so a second rewrite may add guards.
+        let case = pinned_with_facts(body, "");
+        let first = Case::new(case.rewrite().unwrap().rewritten.unwrap().to_vec());
+        let second = first.rewrite().unwrap().rewritten;
+        for output in [&*first.input, second.as_deref().unwrap_or(&first.input)] {
+            assert_equivalent(&case.input, output, &launch("k", 0));
+        }
+    }
 }

@@ -4,8 +4,8 @@
 //! Trigger: a kernel that does not start with one of the prologues that compilers emit. A `v_nop`
 //! and a prefetch go first, with an address pair that the launch leaves uninitialised.
 
-use crate::address::Offset;
-use crate::analysis::{EntryKind, Function};
+use crate::address::Addr;
+use crate::analysis::{EntryKind, Program};
 use crate::isa::{Class, Inst, ScalarSet, Sreg, Value, Vgpr, asm, field, op};
 use crate::patch::edits::Insertion;
 use crate::patch::{Context, Plan};
@@ -15,13 +15,13 @@ const ADDRESS: Sreg = Sreg(64);
 const SCOPE_SE: u32 = 1;
 const FAMILY: Family = Family::EntryPrologue;
 /// A prologue may come after the kernel's mode settings.
-const SEARCHED: usize = 8;
+const SEARCHED: usize = 12;
 
 pub(in crate::patch) fn add(context: &Context, plan: &mut Plan) -> Result<(), Error> {
     let function = context.function;
     let mut insertions = Vec::new();
     for entry in function.entries.iter().filter(|entry| entry.kind != EntryKind::Callable) {
-        let existing = prologue_access(function, entry.at);
+        let existing = prologue_access(context.program, function.start + entry.at);
         if existing.is_some_and(|access| access.op() == op::GLOBAL_PREFETCH_B8 && lacks_base(&access)) {
             plan.warnings
                 .push(("a kernel starts with a prefetch from a wild address, which can fault", entry.at));
@@ -69,10 +69,14 @@ pub(in crate::patch) fn add(context: &Context, plan: &mut Plan) -> Result<(), Er
 }
 
 /// The memory instruction of the prologue at `entry`, if there is one.
-fn prologue_access(function: &Function, entry: Offset) -> Option<Inst> {
-    let (mut access, mut has_nop) = (None, false);
-    for (_, inst) in function.instructions(entry..function.size()).take(SEARCHED) {
+fn prologue_access(program: &Program, entry: Addr) -> Option<Inst> {
+    let (mut access, mut has_nop, mut next) = (None, false, entry);
+    for _ in 0..SEARCHED {
+        let inst = Inst::decode(program.object.code_at(next)?).ok()?;
+        next = next.offset(inst.size().into());
         match inst.op() {
+            // A pinned kernel has its prologue in a trampoline.
+            op::S_BRANCH => next = next.offset(4 * i64::from(inst.simm16() as i16)),
             op::GLOBAL_WB | op::GLOBAL_PREFETCH_B8 => access = access.or(Some(inst)),
             op::V_NOP => has_nop = true,
             op if op.class() == Class::Salu => {}

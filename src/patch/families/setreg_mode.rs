@@ -15,7 +15,9 @@ pub const RULE: Rule = Rule {
     ops: &[op::S_SETREG_B32, op::S_SETREG_IMM32_B32],
     applies: |site| HwReg(site.inst.simm16()).is_mode() && nops_before(site) < NOPS,
     rewrite: |site| {
-        (nops_before(site)..NOPS).for_each(|_| site.emit(asm::v_nop()));
+        // A branch to a trampoline would come between an existing one and the rest.
+        let present = if site.may_be_pinned() { 0 } else { nops_before(site) };
+        (present..NOPS).for_each(|_| site.emit(asm::v_nop()));
         site.keep_original();
         Ok(())
     },
