@@ -20,52 +20,52 @@ impl Registers {
         self.0[usize::from(register.0 & 127)] = value;
     }
 
-    fn read(&self, inst: &Inst, slot: Slot, dword: u8) -> Bits {
-        match inst.operand(slot).map(|operand| operand.value) {
-            Some(Value::Scalar(register)) => self.get(register + dword),
-            Some(Value::Constant(value)) => Bits::known((value >> (32 * dword)) as u32),
-            Some(Value::Null) => Bits::known(0),
-            _ => Bits::UNKNOWN,
+    /// The two words of a source.
+    #[inline]
+    fn read(&self, value: Value) -> [Bits; 2] {
+        match value {
+            Value::Scalar(register) => [self.get(register), self.get(register + 1)],
+            Value::Constant(value) => [value, value >> 32].map(|word| Bits::known(word as u32)),
+            Value::Null => [Bits::known(0); 2],
+            _ => [Bits::UNKNOWN; 2],
         }
     }
 
     /// Runs `inst`, which writes the registers in `writes`.
+    #[inline]
     pub fn step(&mut self, inst: &Inst, writes: ScalarSet) {
-        let op = inst.op();
-        if op.class() == Class::Unknown || op.class() == Class::Salu && op.is_indexed() {
-            return *self = Self::UNKNOWN;
-        }
-        if op.class() != Class::Salu {
-            return writes.iter().for_each(|register| self.set(register, Bits::UNKNOWN));
-        }
-        let (a, b) = (self.read(inst, Slot::Src0, 0), self.read(inst, Slot::Src1, 0));
-        let low = self.result(inst, a, b);
-        let high = if op == op::S_MOV_B64 { self.read(inst, Slot::Src0, 1) } else { Bits::UNKNOWN };
-        let exec = self.get(Sreg::EXEC_LO);
-        writes.iter().for_each(|register| self.set(register, Bits::UNKNOWN));
-        if let Some(result) = inst.operand(Slot::Dst).filter(|operand| operand.access.writes())
-            && let Value::Scalar(register) = result.value
-        {
-            self.set(register, low);
-            if result.dwords == 2 {
-                self.set(register + 1, high);
+        let (mut target, mut a, mut b) = (None, [Bits::UNKNOWN; 2], Bits::UNKNOWN);
+        if inst.op().class() == Class::Salu && !inst.op().is_indexed() {
+            for operand in inst.operands() {
+                match (operand.slot, operand.value) {
+                    (Slot::Dst, Value::Scalar(register)) if operand.access.writes() => {
+                        target = Some(register)
+                    }
+                    (Slot::Src0, value) => a = self.read(value),
+                    (Slot::Src1, value) => b = self.read(value)[0],
+                    _ => {}
+                }
             }
         }
-        if op == op::S_OR_SAVEEXEC_B32 {
-            self.set(Sreg::EXEC_LO, exec | a);
-        }
-        if let Some(holds) = a.value().zip(b.value()).and_then(|(a, b)| compare(op, a, b)) {
-            self.set(Sreg::SCC, Bits::known(holds.into()));
+        let result = target.map(|register| (register, self.result(inst, self.get(register), a[0], b)));
+        let exec = self.get(Sreg::EXEC_LO);
+        writes.iter().for_each(|register| self.set(register, Bits::UNKNOWN));
+        result.into_iter().for_each(|(register, value)| self.set(register, value));
+        match (inst.op(), target, a[0].value().zip(b.value())) {
+            (op::S_MOV_B64, Some(register), _) => self.set(register + 1, a[1]),
+            (op::S_OR_SAVEEXEC_B32, ..) => self.set(Sreg::EXEC_LO, exec | a[0]),
+            (op, None, Some((a, b))) if let Some(holds) = compare(op, a, b) => {
+                self.set(Sreg::SCC, Bits::known(holds.into()))
+            }
+            _ => {}
         }
     }
 
-    /// The low word of a scalar operation on `a` and `b`.
-    fn result(&self, inst: &Inst, a: Bits, b: Bits) -> Bits {
+    /// The low word of a scalar operation on `a` and `b`, whose destination held `old`.
+    fn result(&self, inst: &Inst, old: Bits, a: Bits, b: Bits) -> Bits {
         const LOW: u32 = 0xffff;
         let count = |bits: Bits| bits.masked(31);
-        let bit = |value| {
-            count(a).map(|index| self.read(inst, Slot::Dst, 0).insert(1 << index, Bits::known(value)))
-        };
+        let bit = |value| count(a).map(|index| old.insert(1 << index, Bits::known(value)));
         match inst.op() {
             op::S_MOV_B32 | op::S_MOV_B64 => a,
             op::S_MOVK_I32 => Bits::known(inst.simm16() as i16 as u32),
@@ -134,7 +134,7 @@ impl Constants {
 
 fn run(facts: &Facts, block: BlockId, until: Offset, registers: &mut Registers) {
     for used in facts.scalar_uses().of(block).iter().take_while(|used| used.at < until) {
-        if !used.writes.is_empty() || used.reads.contains(Sreg::M0) {
+        if !used.writes.is_empty() {
             registers.step(&facts.function.inst(used.at), used.writes);
         }
     }

@@ -56,14 +56,20 @@ impl<'p, 'a> Facts<'p, 'a> {
 
     #[inline]
     pub fn modes(&self, at: Offset) -> Modes {
-        self.mode_table().cursor(at)(at)
+        self.mode_cursor(at)(at)
     }
 
     /// The instructions in `range`, each with the modes it runs in.
     #[inline]
     pub fn walk(&self, range: Range<Offset>) -> impl Iterator<Item = (Offset, Inst, Modes)> {
-        let mut modes = self.mode_table().cursor(range.start);
+        let mut modes = self.mode_cursor(range.start);
         self.function.instructions(range).map(move |(at, inst)| (at, inst, modes(at)))
+    }
+
+    /// Like [`Self::modes`], but cheaper for ascending offsets from `start` on.
+    #[inline]
+    pub fn mode_cursor(&self, start: Offset) -> impl FnMut(Offset) -> Modes {
+        self.mode_table().cursor(start)
     }
 
     fn mode_table(&self) -> &ModeTable {

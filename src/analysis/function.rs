@@ -99,6 +99,13 @@ impl WordSet {
             && self.0.get(at.index() / 256).is_some_and(|bits| bits >> (at.0 / 4 % 64) & 1 != 0)
     }
 
+    /// The 64 bits from that of `at` on.
+    #[inline]
+    fn bits_from(&self, at: Offset) -> u64 {
+        let word = |index| u128::from(self.0.get(index).copied().unwrap_or(0));
+        ((word(at.index() / 256) | word(at.index() / 256 + 1) << 64) >> (at.0 / 4 % 64)) as u64
+    }
+
     #[inline]
     pub fn insert(&mut self, at: Offset) {
         if let Some(bits) = self.0.get_mut(at.index() / 256) {
@@ -139,7 +146,7 @@ impl Function<'_> {
         self.labels.contains(at)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn inst(&self, at: Offset) -> Inst {
         Inst::decode(&self.code[at.index()..]).expect("the scan decoded it")
     }
@@ -156,16 +163,18 @@ impl Function<'_> {
         let mut next = range.start;
         std::iter::from_fn(move || {
             let at = Some(next).filter(|&at| at < range.end)?;
-            let inst = self.inst(at);
-            next = at + inst.size();
-            Some((at, inst))
+            // Taking the length from the scan lets the decoding of neighbours overlap.
+            next = self.next(at);
+            Some((at, self.inst(at)))
         })
     }
 
     /// Where the instruction after the one at `at` starts, or the function ends.
     #[inline]
     pub fn next(&self, at: Offset) -> Offset {
-        (1..=4).map(|words| at + 4 * words).find(|&next| self.starts.contains(next)).unwrap_or(self.size())
+        // The longest instruction has four words, and the fourth bit stands in for the function's end.
+        let following = self.starts.bits_from(at + 4) | 1 << 3;
+        (at + (4 + 4 * following.trailing_zeros())).min(self.size())
     }
 
     /// Whether `range` holds nothing but filler.

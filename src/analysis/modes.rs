@@ -40,31 +40,45 @@ impl HwReg {
 
 /// For each operand role, the banks that it may be in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct BankSet(u16);
+pub struct BankSet {
+    /// Of the eight bits of [`Banks`], those that may be 1, and those that may be 0.
+    may_be_set: u8,
+    may_be_clear: u8,
+}
 
 impl BankSet {
-    pub const ANY: Self = Self(u16::MAX);
+    pub const ANY: Self = Self { may_be_set: u8::MAX, may_be_clear: u8::MAX };
 
     #[inline]
     pub fn only(banks: Banks) -> Self {
-        Self(Role::ALL.iter().fold(0, |set, &role| set | 1 << (4 * role as u8 + banks.get(role))))
+        Self { may_be_set: banks.0, may_be_clear: !banks.0 }
     }
 
     #[inline]
-    fn of(self, role: Role) -> u16 {
-        self.0 >> (4 * role as u8) & 0xf
+    fn join(self, other: Self) -> Self {
+        Self {
+            may_be_set: self.may_be_set | other.may_be_set,
+            may_be_clear: self.may_be_clear | other.may_be_clear,
+        }
+    }
+
+    /// A bit for each bank that `role` may be in.
+    #[inline]
+    fn of(self, role: Role) -> u8 {
+        let (set, clear) = (Banks(self.may_be_set).get(role), Banks(self.may_be_clear).get(role));
+        (0..4).fold(0, |banks, bank| banks | u8::from(bank & !set == 0 && bank | clear == 3) << bank)
     }
 
     /// The banks, if there is just one possibility.
     #[inline]
     pub fn known(self) -> Option<Banks> {
-        (self.0.count_ones() == 4).then(|| self.lowest())
+        (self.may_be_set & self.may_be_clear == 0).then(|| self.lowest())
     }
 
     /// One of the possibilities.
     #[inline]
     pub fn lowest(self) -> Banks {
-        Role::ALL.iter().fold(Banks(0), |banks, &role| banks.with(role, self.of(role).trailing_zeros() as u8))
+        Banks(!self.may_be_clear)
     }
 
     /// The banks that `role` may be in.
@@ -157,7 +171,7 @@ impl Modes {
 
     fn join(self, other: Self) -> Self {
         Self {
-            banks: BankSet(self.banks.0 | other.banks.0),
+            banks: self.banks.join(other.banks),
             may_be_set: self.may_be_set | other.may_be_set,
             may_be_clear: self.may_be_clear | other.may_be_clear,
         }
@@ -173,7 +187,7 @@ impl Modes {
                 // Directly after a MODE write this instruction may be lost.
                 let before = function.marks[..index].last().filter(|&&before| writes_mode(before));
                 let unreliable = before.is_some_and(|before| function.next(before.at) == mark.at);
-                self.banks = BankSet(banks.0 | if unreliable { self.banks.0 } else { 0 });
+                self.banks = if unreliable { banks.join(self.banks) } else { banks };
             }
             op::S_SETREG_B32 | op::S_SETREG_IMM32_B32 => {
                 let literal = (mark.op == op::S_SETREG_IMM32_B32).then(|| function.word(mark.at + 4));

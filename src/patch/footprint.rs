@@ -1,10 +1,26 @@
-//! The VGPRs that one instruction touches, in a form that is quick to compare.
+//! The VGPRs that instructions touch, in forms that are quick to compare.
 
-use super::hazards::Issued;
-use crate::isa::{Class, Slot, Vgpr, VgprSet};
+use crate::analysis::BankSet;
+use crate::isa::{Banks, Class, Inst, Operand, Slot, Value, Vgpr, VgprSet};
 
 const ALL_BANKS: u16 = 1023;
 const ONE_BANK: u16 = 255;
+
+/// An instruction of the final code.
+pub(super) struct Issued {
+    pub inst: Inst,
+    pub banks: BankSet,
+    pub may_be_expert: bool,
+    pub is_inserted: bool,
+}
+
+impl Issued {
+    /// Indexed and unknown instructions may touch any register.
+    #[inline]
+    fn touches_all(&self) -> bool {
+        self.inst.op().class() == Class::Unknown || self.inst.op().is_indexed()
+    }
+}
 
 /// Consecutive VGPRs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -16,18 +32,25 @@ pub(super) struct Span {
 }
 
 impl Span {
+    /// If one role's bank is unknown all count as unknown, which is how the output will look.
+    #[inline(always)]
+    fn of(operand: &Operand, banks: Option<Banks>) -> Option<Self> {
+        let is_known = banks.is_some() || matches!(operand.value, Value::Vgpr { role: None, .. });
+        let first = operand.vgpr(banks.unwrap_or_default())?.0;
+        Some(Self { first, count: operand.dwords, known: if is_known { ALL_BANKS } else { ONE_BANK } })
+    }
+
     #[inline]
     pub fn overlaps(self, other: Self) -> bool {
         let known = self.known & other.known;
         let reaches =
-            |a: Self, b: Self| b.first.wrapping_sub(a.first) & known < a.count.into() && b.count != 0;
+            |a: Self, b: Self| (b.first.wrapping_sub(a.first) & known < a.count.into()) & (b.count != 0);
         reaches(self, other) | reaches(other, self)
     }
 
     #[inline]
     fn firsts(self) -> impl Iterator<Item = Vgpr> {
-        (0..if self.known == ALL_BANKS { 1 } else { 4 })
-            .map(move |bank| Vgpr((self.first & self.known) + 256 * bank))
+        (0..if self.known == ALL_BANKS { 1 } else { 4 }).map(move |bank| Vgpr(self.first + 256 * bank))
     }
 
     #[inline]
@@ -41,14 +64,16 @@ impl Span {
     }
 }
 
-/// A few spans.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Spans {
-    spans: [Span; 8],
+/// At most `N` spans.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Spans<const N: usize> {
+    spans: [Span; N],
     count: u8,
 }
 
-impl Spans {
+impl<const N: usize> Spans<N> {
+    const EMPTY: Self = Self { spans: [Span { first: 0, count: 0, known: 0 }; N], count: 0 };
+
     #[inline]
     fn push(&mut self, span: Span) {
         self.spans[usize::from(self.count)] = span;
@@ -66,36 +91,34 @@ impl Spans {
     }
 }
 
-#[derive(Default)]
+/// One instruction's VGPRs.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Footprint {
-    /// All but a matrix instruction's accumulator.
-    pub reads: Spans,
-    pub writes: Spans,
+    /// All that it only reads, but for a matrix instruction's accumulator.
+    pub reads: Spans<6>,
+    pub writes: Spans<2>,
     /// A dense WMMA's C, whose reading the hardware interlocks with other WMMAs.
     pub accumulator: Span,
 }
 
 impl Footprint {
     #[inline]
-    pub fn new(Issued { inst, banks, .. }: &Issued) -> Self {
-        let (mut footprint, op) = (Self::default(), inst.op());
-        if op.class() == Class::Unknown || op.is_indexed() {
-            let half_of_each_bank = |first| Span { first, count: 128, known: ONE_BANK };
-            [0, 128].map(half_of_each_bank).into_iter().for_each(|span| footprint.writes.push(span));
+    pub fn new(issued: &Issued) -> Self {
+        let mut footprint = Self { reads: Spans::EMPTY, writes: Spans::EMPTY, accumulator: Span::default() };
+        if issued.touches_all() {
+            [0, 128]
+                .into_iter()
+                .for_each(|first| footprint.writes.push(Span { first, count: 128, known: ONE_BANK }));
             return footprint;
         }
         // A sparse WMMA accumulates in its result, and has its index where the dense ones have C.
-        let is_matrix = op.class() == Class::Wmma;
-        let mut accumulates_in_result = false;
-        for operand in inst.operands() {
-            let mut registers = banks.registers(&operand);
-            let Some(first) = registers.next() else { continue };
-            let known = if registers.next().is_none() { ALL_BANKS } else { ONE_BANK };
-            let span = Span { first: first.0, count: operand.dwords, known };
+        let (mut has_accumulator, banks) = (issued.inst.op().class() == Class::Wmma, issued.banks.known());
+        for operand in issued.inst.operands() {
+            let Some(span) = Span::of(&operand, banks) else { continue };
             if operand.access.writes() {
-                accumulates_in_result = operand.access.reads();
+                has_accumulator &= !operand.access.reads();
                 footprint.writes.push(span);
-            } else if is_matrix && operand.slot == Slot::Src2 && !accumulates_in_result {
+            } else if has_accumulator && operand.slot == Slot::Src2 {
                 footprint.accumulator = span;
             } else {
                 footprint.reads.push(span);
@@ -105,7 +128,41 @@ impl Footprint {
     }
 
     /// The result of an instruction that has one.
+    #[inline]
     pub fn result(&self) -> Span {
         self.writes.spans[0]
+    }
+}
+
+/// The registers of instructions that may still be executing.
+#[derive(Clone, Default)]
+pub(super) struct InUse {
+    pub results: VgprSet,
+    /// Those that are read, unless as the accumulator of the same result.
+    pub sources: VgprSet,
+}
+
+impl InUse {
+    #[inline]
+    pub fn add(&mut self, operands: &Footprint) {
+        let result = operands.result();
+        result.add_to(&mut self.results);
+        operands.reads.iter().for_each(|span| span.add_to(&mut self.sources));
+        if operands.accumulator != result {
+            operands.accumulator.add_to(&mut self.sources);
+        }
+    }
+
+    /// Whether `issued` uses a result or overwrites a source.
+    #[inline(always)]
+    pub fn conflicts_with(&self, issued: &Issued) -> bool {
+        let (mut conflicts, banks) = (issued.touches_all(), issued.banks.known());
+        for operand in issued.inst.operands() {
+            if let Some(span) = Span::of(&operand, banks) {
+                conflicts |=
+                    span.meets(&self.results) || operand.access.writes() && span.meets(&self.sources);
+            }
+        }
+        conflicts
     }
 }

@@ -6,25 +6,31 @@
 use super::edits::Insertion;
 use super::families::wmma_coexec::Window;
 use super::families::wmma_drain::Undrained;
+use super::footprint::{Footprint, InUse, Issued};
 use super::waits::VA_VDST;
 use super::{Context, Edits, Plan};
 use crate::Family;
 use crate::address::Offset;
 use crate::analysis::{BankSet, BlockId, Exits};
-use crate::isa::{Banks, Class, Inst, asm, op};
-
-/// An instruction of the final code.
-pub(super) struct Issued {
-    pub inst: Inst,
-    pub banks: BankSet,
-    pub may_be_expert: bool,
-    pub is_inserted: bool,
-}
+use crate::isa::{Banks, Class, asm, op};
 
 #[derive(Clone, Default)]
 struct State {
     window: Window,
     undrained: Undrained,
+}
+
+impl State {
+    #[inline]
+    fn is_idle(&self) -> bool {
+        self.window.is_empty() && self.undrained.is_empty()
+    }
+
+    fn in_use(&self) -> InUse {
+        let mut in_use = self.undrained.registers().clone();
+        self.window.add_registers(&mut in_use);
+        in_use
+    }
 }
 
 pub(super) fn resolve(context: &Context, plan: &mut Plan) {
@@ -37,20 +43,19 @@ pub(super) fn resolve(context: &Context, plan: &mut Plan) {
     graph.forward(
         |_| State::default(),
         |id, state| {
-            let insertions = &mut by_block[id.index()];
+            let (insertions, watched) = (&mut by_block[id.index()], state.in_use());
             insertions.clear();
-            Pass { context, adds_valu: plan.adds_valu, state, insertions }.block(id, &plan.edits);
+            Pass { context, adds_valu: plan.adds_valu, state, watched, insertions }.block(id, &plan.edits);
             Exits::All
         },
         |old, new| old.window.join(&new.window) | old.undrained.join(&new.undrained),
     );
 
-    let (mut insertions, mut left) = (Vec::new(), Vec::new());
+    let mut insertions = Vec::new();
     for (insertion, is_due) in by_block.into_iter().flatten() {
-        if is_due { &mut insertions } else { &mut left }.push(insertion);
+        if is_due { &mut plan.patches } else { &mut plan.left }.add(insertion.family, 1);
+        insertions.extend(is_due.then_some(insertion));
     }
-    insertions.iter().for_each(|insertion| plan.patches.add(insertion.family, 1));
-    left.iter().for_each(|insertion| plan.left.add(insertion.family, 1));
     plan.edits.insert(&insertions);
 }
 
@@ -58,57 +63,86 @@ struct Pass<'p, 'c, 'a> {
     context: &'p Context<'c, 'a>,
     adds_valu: bool,
     state: &'p mut State,
+    /// At least the registers of everything in `state`. Most instructions touch none, and need no closer look.
+    watched: InUse,
     /// Each with whether it is to be made, or only counted because its family is off.
     insertions: &'p mut Vec<(Insertion, bool)>,
 }
 
 impl Pass<'_, '_, '_> {
     fn block(&mut self, id: BlockId, edits: &Edits) {
-        let block = &self.context.facts.graph()[id];
-        let mut pending = edits.within(block.range.clone()).iter().peekable();
-        for (at, inst, modes) in self.context.facts.walk(block.range.clone()) {
-            let may_be_expert = modes.may_be_expert();
-            let edit = pending.next_if(|edit| edit.at == at);
-            if let Some(edit) = edit {
-                let mut banks = modes.banks;
+        let (function, facts) = (self.context.function, &self.context.facts);
+        let block = &facts.graph()[id];
+        let mut edited = edits.within(block.range.clone());
+        let mut marks = &function.marks[block.marks.start as usize..block.marks.end as usize];
+        let (mut modes_at, mut at) = (facts.mode_cursor(block.range.start), block.range.start);
+        loop {
+            if self.state.is_idle() && !self.adds_valu {
+                // Nothing can happen before the next WMMA.
+                marks =
+                    &marks[marks.iter().take_while(|m| m.at < at || m.op.class() != Class::Wmma).count()..];
+                at = marks.first().map_or(block.range.end, |mark| mark.at);
+                edited = &edited[edited.iter().take_while(|edit| edit.at < at).count()..];
+            }
+            if at >= block.range.end {
+                return self.state.window.settle();
+            }
+            let (modes, next) = (modes_at(at), function.next(at));
+            let (mut banks, may_be_expert) = (modes.banks, modes.may_be_expert());
+            let (mut within, mut is_kept) = (0, true);
+            if let Some((edit, later)) = edited.split_first().filter(|(edit, _)| edit.at == at) {
                 for (within, inst) in edits.instructions(edit) {
                     if inst.op() == op::S_SET_VGPR_MSB {
                         banks = BankSet::only(Banks(inst.simm16() as u8));
                     }
                     self.issue(at, within, &Issued { inst, banks, may_be_expert, is_inserted: true });
                 }
-                if edit.replaced != 0 {
-                    continue;
-                }
+                (edited, within, is_kept) = (later, edit.size(), edit.replaced == 0);
             }
-            let within = edit.map_or(0, |edit| edit.size());
-            if block.leaves && at + inst.size() == block.range.end {
+            if block.leaves && next == block.range.end {
                 // The code that runs next knows nothing of what is in flight here.
+                self.state.window.settle();
                 self.space(at, within, self.state.window.remaining());
                 self.drain(at, within, !self.state.undrained.is_empty());
+            } else if is_kept {
+                let inst = function.inst(at);
+                self.issue(
+                    at,
+                    within,
+                    &Issued { inst, banks: modes.banks, may_be_expert, is_inserted: false },
+                );
             }
-            self.issue(at, within, &Issued { inst, banks: modes.banks, may_be_expert, is_inserted: false });
+            at = next;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn issue(&mut self, at: Offset, within: u32, issued: &Issued) {
         let class = issued.inst.op().class();
-        let starts_hazard = class == Class::Wmma || class == Class::Trans && self.adds_valu;
-        if !starts_hazard && self.state.window.is_empty() && self.state.undrained.is_empty() {
-            return;
-        }
         match class {
             Class::Control if VA_VDST.are_drained_by(&issued.inst) => self.state.undrained.clear(),
-            Class::Control | Class::Smem | Class::Tensor => {}
-            Class::Salu => self.state.window.note_exec_write(&issued.inst),
-            _ => {
-                let operands = super::footprint::Footprint::new(issued);
-                self.space(at, within, self.state.window.deficit(issued, &operands));
-                self.drain(at, within, self.state.undrained.is_touched(issued, &operands));
-                self.state.window.issue(issued, &operands, starts_hazard);
-                self.state.undrained.issue(issued, &operands);
-            }
+            Class::Control | Class::Smem | Class::Tensor | Class::Salu => {}
+            Class::Wmma => return self.check(at, within, issued, true),
+            Class::Trans if self.adds_valu => return self.check(at, within, issued, true),
+            _ if self.watched.conflicts_with(issued) => return self.check(at, within, issued, false),
+            _ => {}
+        }
+        self.state.window.count(&issued.inst);
+    }
+
+    #[inline(never)]
+    fn check(&mut self, at: Offset, within: u32, issued: &Issued, is_producer: bool) {
+        let operands = Footprint::new(issued);
+        self.state.window.settle();
+        self.space(at, within, self.state.window.deficit(issued, &operands));
+        self.drain(at, within, self.state.undrained.is_touched(issued, &operands));
+        self.state.window.count(&issued.inst);
+        if is_producer {
+            self.state.window.start(issued, &operands);
+            self.state.undrained.start(issued, &operands);
+            self.watched.add(&operands);
+        } else {
+            self.watched = self.state.in_use();
         }
     }
 

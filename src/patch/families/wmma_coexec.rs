@@ -8,55 +8,58 @@
 use smallvec::SmallVec;
 
 use super::matrix;
-use crate::isa::{Class, Inst, Sreg, op};
-use crate::patch::footprint::{Footprint, Span, Spans};
-use crate::patch::hazards::Issued;
+use crate::isa::{Class, Format, Inst, Sreg, op};
+use crate::patch::footprint::{Footprint, InUse, Issued, Span};
 
 /// An instruction that may still be executing.
 #[derive(Clone, Copy, PartialEq)]
 struct Producer {
-    result: Span,
-    sources: Spans,
-    accumulator: Span,
+    operands: Footprint,
     is_matrix: bool,
     is_inserted: bool,
-    /// Slots until a matrix instruction may use its result. For a matrix producer, a VALU instruction may one earlier.
+    /// Slots until a matrix instruction may use its result. After a WMMA, a VALU instruction may one earlier.
     slots: u8,
     /// Whether EXEC was written since: with no lane active, an ordinary VALU instruction takes no slot.
     only_nops_count: bool,
 }
 
+/// The instructions that may still be executing.
 #[derive(Clone, Default)]
-pub struct Window(SmallVec<[Producer; 4]>);
+pub(in crate::patch) struct Window {
+    producers: SmallVec<[Producer; 4]>,
+    /// Ordinary VALU instructions that [`Self::settle`] has yet to take off the producers' slots.
+    unsettled: u8,
+    /// How many of those empty the window, at the least.
+    longest: u8,
+}
 
 impl Window {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.producers.is_empty()
+    }
+
+    pub fn add_registers(&self, in_use: &mut InUse) {
+        self.producers.iter().for_each(|producer| in_use.add(&producer.operands));
     }
 
     /// The slots that must be filled before `issued`, and whether inserted code is a party to that.
     #[inline]
-    pub(in crate::patch) fn deficit(&self, issued: &Issued, operands: &Footprint) -> (u8, bool) {
+    pub fn deficit(&self, issued: &Issued, operands: &Footprint) -> (u8, bool) {
         let class = issued.inst.op().class();
         let (mut most, mut involves_inserted) = (0, false);
         if matches!(class, Class::Ds | Class::Vmem) {
             return (most, involves_inserted);
         }
-        for producer in self.0.iter().filter(|producer| producer.is_matrix || issued.is_inserted) {
-            let reads_result = operands.reads.overlaps(producer.result);
+        for producer in self.producers.iter().filter(|producer| producer.is_matrix || issued.is_inserted) {
+            let (theirs, result) = (&producer.operands, producer.operands.result());
             let overwrites = |span: Span| {
-                span.overlaps(producer.result)
-                    | span.overlaps(producer.accumulator)
-                    | producer.sources.overlaps(span)
+                span.overlaps(result) | span.overlaps(theirs.accumulator) | theirs.reads.overlaps(span)
             };
-            let slots = match (producer.is_matrix, class == Class::Wmma) {
-                (true, true) if reads_result => producer.slots,
-                (true, true) => 0,
-                _ if reads_result
-                    || operands.accumulator.overlaps(producer.result)
-                    || operands.writes.iter().any(overwrites) =>
-                {
+            let depends = || operands.accumulator.overlaps(result) || operands.writes.iter().any(overwrites);
+            let slots = match (producer.is_matrix && class == Class::Wmma, operands.reads.overlaps(result)) {
+                (true, true) => producer.slots,
+                (false, reads_result) if reads_result || depends() => {
                     producer.slots - u8::from(producer.is_matrix)
                 }
                 _ => 0,
@@ -69,67 +72,84 @@ impl Window {
 
     /// Like [`Self::deficit`], for an instruction that could be anything.
     pub fn remaining(&self) -> (u8, bool) {
-        let matrices = || self.0.iter().filter(|producer| producer.is_matrix);
+        let matrices = || self.producers.iter().filter(|producer| producer.is_matrix);
         (
             matrices().map(|producer| producer.slots).max().unwrap_or(0),
             matrices().any(|producer| producer.is_inserted),
         )
     }
 
-    /// Lets `count` `v_nop` go by.
-    pub fn pass(&mut self, count: u8) {
-        self.advance(|_| count);
+    /// Brings the slots up to date. It must come before any question about them.
+    #[inline]
+    pub fn settle(&mut self) {
+        if self.unsettled != 0 {
+            self.pass(0);
+        }
     }
 
-    #[inline]
-    fn advance(&mut self, slots: impl Fn(&Producer) -> u8) {
-        self.0.retain(|producer| {
-            producer.slots = producer.slots.saturating_sub(slots(producer));
+    /// Lets `count` instructions go by that take a slot whatever EXEC is.
+    pub fn pass(&mut self, count: u8) {
+        let (ordinary, mut longest) = (std::mem::take(&mut self.unsettled), 0);
+        self.producers.retain(|producer| {
+            producer.slots =
+                producer.slots.saturating_sub(count + if producer.only_nops_count { 0 } else { ordinary });
+            longest = longest.max(producer.slots);
             producer.slots > 0
         });
+        self.longest = longest;
     }
 
-    #[inline]
-    pub fn note_exec_write(&mut self, inst: &Inst) {
-        if !self.is_empty() && inst.scalar_effects().writes.contains(Sreg::EXEC_LO) {
-            self.0.iter_mut().for_each(|producer| producer.only_nops_count = true);
+    /// Lets `inst` go by.
+    #[inline(always)]
+    pub fn count(&mut self, inst: &Inst) {
+        if self.is_empty() {
+            return;
+        }
+        let (op, class) = (inst.op(), inst.op().class());
+        if class == Class::Wmma || op == op::V_NOP {
+            self.pass(1);
+        } else if matches!(class, Class::Valu | Class::Trans) {
+            self.unsettled += 1;
+            if self.unsettled >= self.longest {
+                self.pass(0);
+            }
+        }
+        let may_write_exec = class == Class::Salu || matches!(inst.format(), Format::Vopc | Format::Vop3);
+        if may_write_exec && inst.scalar_effects().writes.contains(Sreg::EXEC_LO) {
+            self.settle();
+            self.producers.iter_mut().for_each(|producer| producer.only_nops_count = true);
         }
     }
 
+    /// Opens the window of a matrix or transcendental instruction.
     #[inline]
-    pub(in crate::patch) fn issue(&mut self, issued: &Issued, operands: &Footprint, is_producer: bool) {
-        let op = issued.inst.op();
-        let is_matrix = op.class() == Class::Wmma;
-        if matches!(op.class(), Class::Valu | Class::Trans | Class::Wmma) {
-            self.advance(|producer| u8::from(is_matrix || op == op::V_NOP || !producer.only_nops_count));
-        }
-        if operands.writes.iter().next().is_none() {
-            self.note_exec_write(&issued.inst);
-        }
-        if is_producer && let Some(slots) = if is_matrix { slots_for_wmma(&issued.inst) } else { Some(1) } {
-            self.0.push(Producer {
-                result: operands.result(),
-                sources: operands.reads,
-                accumulator: operands.accumulator,
+    pub fn start(&mut self, issued: &Issued, operands: &Footprint) {
+        let (is_matrix, is_inserted) = (issued.inst.op().class() == Class::Wmma, issued.is_inserted);
+        if let Some(slots) = if is_matrix { slots_for_wmma(&issued.inst) } else { Some(1) } {
+            self.settle();
+            self.longest = self.longest.max(slots);
+            self.producers.push(Producer {
+                operands: *operands,
                 is_matrix,
-                is_inserted: issued.is_inserted,
+                is_inserted,
                 slots,
                 only_nops_count: false,
             });
         }
     }
 
-    /// Keeps the worse of two paths, and says whether that is `other`'s in any respect.
+    /// Keeps the worse of two settled paths, and says whether that is `other`'s in any respect.
     pub fn join(&mut self, other: &Self) -> bool {
         let mut changed = false;
-        for new in &other.0 {
-            match self.0.iter_mut().find(|old| Producer { slots: new.slots, ..**old } == *new) {
+        for new in &other.producers {
+            match self.producers.iter_mut().find(|old| Producer { slots: new.slots, ..**old } == *new) {
                 Some(old) if old.slots >= new.slots => continue,
                 Some(old) => old.slots = new.slots,
-                None => self.0.push(*new),
+                None => self.producers.push(*new),
             }
             changed = true;
         }
+        self.longest = self.longest.max(other.longest);
         changed
     }
 }

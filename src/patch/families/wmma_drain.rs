@@ -6,16 +6,14 @@
 //! none, since the hardware interlocks that.
 
 use super::matrix;
-use crate::isa::{Class, VgprSet};
-use crate::patch::footprint::{Footprint, Span};
-use crate::patch::hazards::Issued;
+use crate::isa::Class;
+use crate::patch::footprint::{Footprint, InUse, Issued, Span};
 
-/// The registers of the WMMAs since the last drain.
+/// The WMMAs since the last drain.
 #[derive(Clone, Default)]
-pub struct Undrained {
-    results: VgprSet,
-    sources: VgprSet,
-    /// The results again, one by one.
+pub(in crate::patch) struct Undrained {
+    registers: InUse,
+    /// Their results, one by one.
     accumulators: Vec<Span>,
 }
 
@@ -25,46 +23,44 @@ impl Undrained {
         self.accumulators.is_empty()
     }
 
+    pub fn registers(&self) -> &InUse {
+        &self.registers
+    }
+
     pub fn clear(&mut self) {
-        (self.results, self.sources) = (VgprSet::EMPTY, VgprSet::EMPTY);
+        self.registers = InUse::default();
         self.accumulators.clear();
     }
 
     #[inline]
-    pub(in crate::patch) fn is_touched(&self, issued: &Issued, operands: &Footprint) -> bool {
+    pub fn is_touched(&self, issued: &Issued, operands: &Footprint) -> bool {
+        let InUse { results, sources } = &self.registers;
         let accumulates = |span| issued.inst.op().class() == Class::Wmma && self.accumulators.contains(&span);
-        let overwrites =
-            |span: Span| span.meets(&self.sources) || span.meets(&self.results) && !accumulates(span);
+        let overwrites = |span: Span| span.meets(sources) || span.meets(results) && !accumulates(span);
         !self.is_empty()
-            && (operands.reads.iter().any(|span| span.meets(&self.results))
+            && (operands.reads.iter().any(|span| span.meets(results))
                 || operands.writes.iter().any(overwrites))
     }
 
     #[inline]
-    pub(in crate::patch) fn issue(&mut self, issued: &Issued, operands: &Footprint) {
-        if issued.inst.op().class() != Class::Wmma
-            || !issued.may_be_expert
-            || !matrix::is_narrow_dense(issued.inst.op())
-        {
-            return;
+    pub fn start(&mut self, issued: &Issued, operands: &Footprint) {
+        if issued.may_be_expert && matrix::is_narrow_dense(issued.inst.op()) {
+            self.registers.add(operands);
+            self.add_accumulator(operands.result());
         }
-        let result = operands.result();
-        let separate_accumulator = Some(operands.accumulator).filter(|&accumulator| accumulator != result);
-        operands.reads.iter().chain(separate_accumulator).for_each(|span| span.add_to(&mut self.sources));
-        self.add_result(result);
     }
 
-    fn add_result(&mut self, result: Span) {
+    fn add_accumulator(&mut self, result: Span) {
         if !self.accumulators.contains(&result) {
             self.accumulators.push(result);
-            result.add_to(&mut self.results);
         }
     }
 
     pub fn join(&mut self, other: &Self) -> bool {
-        let before = (self.accumulators.len(), self.sources.clone());
-        other.accumulators.iter().for_each(|&result| self.add_result(result));
-        self.sources |= &other.sources;
-        before.0 != self.accumulators.len() || before.1 != self.sources
+        let before = (self.accumulators.len(), self.registers.sources.clone());
+        other.accumulators.iter().for_each(|&result| self.add_accumulator(result));
+        self.registers.results |= &other.registers.results;
+        self.registers.sources |= &other.registers.sources;
+        before.0 != self.accumulators.len() || before.1 != self.registers.sources
     }
 }
