@@ -180,3 +180,12 @@ fn the_drain_follows_loop_edges() {
     };
     case(&code("")).becomes(&code(DRAIN));
 }
+
+#[test]
+fn a_site_under_partly_unknown_banks_is_spaced_once_and_for_all() {
+    let code = "s_set_vgpr_msb 4 \n s_cbranch_scc1 1 \n s_set_vgpr_msb 5
+                v_cvt_pk_fp8_f32 v1.l, v2, v3 clamp
+                v_wmma_f32_16x16x32_f16 v[8:15], v[32:39], v[16:23], 0
+                v_mov_b32 v16, 0";
+    case(code).check(|_, report| assert_eq!(report.patches.get(Family::WmmaCoexec), 1));
+}
