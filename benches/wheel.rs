@@ -3,7 +3,7 @@
 //! The baselines use the decoders directly, into memory that is already there and with no check of
 //! what comes out: one inflates the wheel's members, one also decodes the zstd bundles in them.
 
-#[allow(dead_code, reason = "there is no LLVM baseline here")]
+#[allow(dead_code, unused_imports, reason = "there is no LLVM baseline here")]
 mod common;
 
 use std::error::Error;
