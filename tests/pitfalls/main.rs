@@ -7,6 +7,7 @@ mod elf;
 mod harness;
 mod loadable;
 mod malformed;
+mod mixtures;
 mod pinned;
 mod placement;
 mod registers;

@@ -54,6 +54,13 @@ fn many_kernels_may_share_one_dispatcher() {
 }
 
 #[test]
+fn one_routine_may_have_hundreds_of_callers_in_its_function() {
+    let body = "address s[8:9], routine\n.rept 500\ns_swap_pc_i64 s[20:21], s[8:9]\n.endr\nvisit 1\nfinish
+                routine: site\ns_set_pc_i64 s[20:21]";
+    kernel(body, "").rewritten().inline().paths(&[1]);
+}
+
+#[test]
 fn an_object_without_a_site_is_not_copied_whatever_its_control_flow() {
     kernel("computed .Lcases, 8\n.Lcases: step 1\nstep 2\ncall f\nfinish", "function f\nreturn")
         .needs_nothing();

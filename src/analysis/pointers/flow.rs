@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::meaning::Uses;
-use super::state::{Content, Contents, Origin, Part, Place, State};
+use super::state::{Contents, Origin, Part, Place, State};
 use super::{Builder, Jump, RETURN_ADDRESS, scalar};
 use crate::Error;
 use crate::address::{Addr, Offset};
@@ -36,10 +36,11 @@ pub(super) fn follow(
     object: &CodeObject,
     function: &Function,
     builders: &[Builder],
+    is_followed: &dyn Fn(&Builder) -> bool,
     jumps: &mut [Jump],
 ) -> Result<Findings, Error> {
     for round in 1.. {
-        let mut findings = solve(object, function, builders, jumps);
+        let mut findings = solve(object, function, builders, is_followed, jumps);
         let mut grew = false;
         for jump in jumps.iter_mut().filter(|jump| is_indirect(&function.inst(jump.at))) {
             let (mut targets, unknown) = findings.jumps.remove(&jump.at).unwrap_or_default();
@@ -68,12 +69,18 @@ fn is_indirect(inst: &Inst) -> bool {
     matches!(Control::of(inst.op()), Some(Control::Jump | Control::IndirectCall))
 }
 
-fn solve(object: &CodeObject, function: &Function, builders: &[Builder], jumps: &[Jump]) -> Findings {
+fn solve(
+    object: &CodeObject,
+    function: &Function,
+    builders: &[Builder],
+    is_followed: &dyn Fn(&Builder) -> bool,
+    jumps: &[Jump],
+) -> Findings {
     let convention = Modes::convention();
     let facts = Facts::new(object, function, jumps, &convention);
     let findings =
         Findings { builders: builders.iter().map(|_| Uses::default()).collect(), ..Findings::default() };
-    let flow = RefCell::new(Flow { facts: &facts, builders, findings });
+    let flow = RefCell::new(Flow { facts: &facts, builders, is_followed, findings });
     facts.graph().forward(
         |_| State::default(),
         |block, state| flow.borrow_mut().block(block, state),
@@ -85,6 +92,7 @@ fn solve(object: &CodeObject, function: &Function, builders: &[Builder], jumps: 
 struct Flow<'f, 'p, 'a> {
     facts: &'f Facts<'p, 'a>,
     builders: &'f [Builder],
+    is_followed: &'f dyn Fn(&Builder) -> bool,
     findings: Findings,
 }
 
@@ -174,8 +182,10 @@ impl Step<'_, '_, '_, '_> {
     fn run(mut self) {
         let followed = match self.inst.op() {
             op::S_GET_PC_I64 => {
-                let index = self.flow.builders.binary_search_by_key(&self.at, |builder| builder.at);
-                return index.into_iter().for_each(|index| self.write_pc(Origin::Builder(index as u32)));
+                let Flow { builders, is_followed, .. } = *self.flow;
+                let index = builders.binary_search_by_key(&self.at, |builder| builder.at).ok();
+                let index = index.filter(|&index| is_followed(&builders[index]));
+                index.map(|index| self.write_pc(Origin::Builder(index as u32)))
             }
             op::S_CALL_I64 => return self.write_pc(Origin::Call(self.at.0)),
             op::S_SET_PC_I64 | op::S_SWAP_PC_I64 | op::S_RFE_I64 => return self.jump(),
@@ -374,15 +384,14 @@ impl Step<'_, '_, '_, '_> {
             .map(|dword| pair.map_or_else(|| Contents::from_elem(None, 1), |pair| self.read(&pair, dword)));
         let (mut targets, mut unknown) = (Vec::new(), low.contains(&None) || high.contains(&None));
         for &(origin, part) in low.iter().chain(&high).flatten() {
-            let pairs_with = |other: &Content| match (part, *other) {
-                (Part::Low(low), Some((of, Part::High(high))))
-                | (Part::High(high), Some((of, Part::Low(low)))) => of == origin && high == i64::from(low),
+            // Contents are in order.
+            let has = |contents: &Contents, part| contents.binary_search(&Some((origin, part))).is_ok();
+            let is_whole = match part {
+                Part::Low(distance) => has(&high, Part::High(distance.into())),
+                Part::High(distance) => {
+                    i32::try_from(distance).is_ok_and(|distance| has(&low, Part::Low(distance)))
+                }
                 _ => false,
-            };
-            let is_whole = if matches!(part, Part::Low(_)) {
-                high.iter().any(pairs_with)
-            } else {
-                low.iter().any(pairs_with)
             };
             // A return address is right by itself only as long as nothing is added to it.
             let is_offset_return =
@@ -412,11 +421,21 @@ impl Step<'_, '_, '_, '_> {
         match self.inst.operand(Slot::Dst).filter(|_| self.inst.op() == op::S_SWAP_PC_I64) {
             Some(_) if any_local => self.write_pc(Origin::Call(self.at.0)),
             Some(link) => (0..2).for_each(|dword| self.write(&link, dword, &Contents::new())),
-            None => {}
+            None => self.forget_return_addresses(),
         }
         let found = self.flow.findings.jumps.entry(self.at).or_default();
         found.0.extend(targets);
         found.1 |= unknown;
+    }
+
+    /// Otherwise each return point of a routine would carry the return addresses of all the others.
+    fn forget_return_addresses(&mut self) {
+        let Some(pair) = scalar(&self.inst, Slot::Src0) else { return };
+        for place in [pair, pair + 1].map(Place::scalar) {
+            let is_kept = |&(origin, _): &(Origin, Part)| !matches!(origin, Origin::Call(_));
+            let contents = self.state.get(place).into_iter().map(|content| content.filter(is_kept));
+            self.state.set(place, contents.collect());
+        }
     }
 
     /// After a call the argument registers hold results, which are not made from what they held.

@@ -70,6 +70,10 @@ impl Jump {
         self.unknown || self.targets.iter().any(|&target| function.offset_of(target).is_none())
     }
 
+    fn is_unexplained(&self, function: &Function) -> bool {
+        self.unknown && !self.is_return(function)
+    }
+
     /// Whether it has the form that the calling convention gives a return.
     pub(super) fn is_return(&self, function: &Function) -> bool {
         let inst = function.inst(self.at);
@@ -152,7 +156,11 @@ fn resolve_function(
     jumps.extend(function.jumps.iter().cloned());
     jumps.sort_by_key(|jump| jump.at);
     if needs_flow {
-        let found = flow::follow(object, function, &builders, &mut jumps)?;
+        // Addresses of data are most of what there is to follow, and matter only to a jump that nothing else explains.
+        let mut found = flow::follow(object, function, &builders, &|builder| !is_data(builder), &mut jumps)?;
+        if builders.iter().any(is_data) && jumps.iter().any(|jump| jump.is_unexplained(function)) {
+            found = flow::follow(object, function, &builders, &|_| true, &mut jumps)?;
+        }
         for (builder, uses) in builders.iter_mut().zip(found.builders) {
             builder.meaning =
                 meaning::decide(object, function.start + builder.at + Offset(4), uses, requests);

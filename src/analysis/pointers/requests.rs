@@ -77,7 +77,7 @@ pub(super) fn grant(
 }
 
 fn jumps_anywhere(function: &Function) -> bool {
-    function.jumps.iter().any(|jump| jump.unknown && !jump.is_return(function))
+    function.jumps.iter().any(|jump| jump.is_unexplained(function))
 }
 
 /// Lets a computed jump land on any instruction of the symbol around `address`.

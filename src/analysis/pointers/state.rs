@@ -94,21 +94,36 @@ impl State {
             return false;
         }
         let absent_from = |state: &Self, place| state.span(place, place).is_empty().then_some((place, None));
-        let mut joined: Vec<_> = (self.0.iter().chain(&other.0).copied())
-            .chain(self.0.iter().flat_map(|entry| absent_from(other, entry.0)))
-            .chain(other.0.iter().flat_map(|entry| absent_from(self, entry.0)))
+        let mut added: Vec<_> = (other.0.iter().copied())
+            .chain(self.places().flat_map(|place| absent_from(other, place)))
+            .chain(other.places().flat_map(|place| absent_from(self, place)))
+            .filter(|entry| self.0.binary_search(entry).is_err())
             .collect();
-        joined.sort_unstable();
-        joined.dedup();
+        added.sort_unstable();
+        let mut changed = false;
         let origin = |entry: &(Place, Content)| (entry.0, entry.1.map(|(origin, _)| origin));
-        for values in joined.chunk_by_mut(|a, b| origin(a) == origin(b)) {
+        for new in added.chunk_by(|a, b| origin(a) == origin(b)) {
+            let key = origin(&new[0]);
+            let old = self.0.partition_point(|entry| origin(entry) < key)
+                ..self.0.partition_point(|entry| origin(entry) <= key);
+            let mut values: SmallVec<[_; MAX_VALUES]> =
+                self.0[old.clone()].iter().chain(new).copied().collect();
+            values.sort_unstable();
             if values.len() > MAX_VALUES || matches!(values[0].1, Some((_, Part::Computed))) {
                 for (origin, part) in values.iter_mut().flat_map(|entry| &mut entry.1) {
                     blurred(*origin, std::mem::replace(part, Part::Computed));
                 }
+                values.truncate(1);
             }
+            changed |= self.0[old.clone()] != values[..];
+            self.0.splice(old, values);
         }
-        joined.dedup();
-        std::mem::replace(&mut self.0, joined) != self.0
+        changed
+    }
+
+    /// The places that are listed, each once.
+    fn places(&self) -> impl Iterator<Item = Place> {
+        let after = |&place: &Place| self.0.get(self.span(place, place).end).map(|entry| entry.0);
+        std::iter::successors(self.0.first().map(|entry| entry.0), after)
     }
 }
