@@ -111,16 +111,27 @@ impl Writer {
     fn mode_write(&mut self) {
         let field = self.pick(["0, 8", "23, 1"]);
         let value = u32::from((self.next_banks() as u8).rotate_left(2)) << 12 | self.random.u32(..256);
-        self.line(format!(
-            "s_wait_xcnt 0\ns_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, {field}), {value:#x}\ns_nop 0"
-        ));
+        let (field, sgpr) = (format!("hwreg(HW_REG_WAVE_MODE, {field})"), self.sgprs(1));
+        // Through a register, the rewriter may lose track of the banks.
+        let write = match self.banks_may_disagree && self.random.bool() {
+            true => format!("s_mov_b32 {sgpr}, {value:#x}\ns_setreg_b32 {field}, {sgpr}"),
+            false => format!("s_setreg_imm32_b32 {field}, {value:#x}"),
+        };
+        self.alu(&[sgpr], format!("s_wait_xcnt 0\n{write}\ns_nop 0"));
     }
 
     fn e5m3(&mut self) {
         let [result, a, b] = [(); 3].map(|()| self.vgprs(1));
         let (sgpr, byte) = (self.sgprs(1), self.random.u8(..4));
         let first = self.pick([a.to_string(), a.to_string(), sgpr.to_string(), "0x41234567".into()]);
-        let line = match self.random.u8(..4) {
+        let swizzle = self.pick([
+            "row_shr:5",
+            "row_xmask:9 bank_mask:6 fi:1",
+            "row_shl:1 bound_ctrl:1",
+            "dpp8:[1,1,7,0,2,3,6,4]",
+        ]);
+        let line = match self.random.u8(..5) {
+            4 => format!("v_cvt_sr_fp8_f32_e64_dpp {result}, {a}, {b} byte_sel:{byte} clamp {swizzle}"),
             0 => format!("v_cvt_f32_fp8_e64 {result}, {first} byte_sel:{byte} clamp"),
             1 => format!("v_cvt_sr_fp8_f32 {result}, {first}, {b} byte_sel:{byte} clamp"),
             2 => format!("v_cvt_pk_fp8_f32 {result}.l, {first}, {b} clamp"),

@@ -8,7 +8,8 @@ use hotswap_support::Kernel;
 
 /// In every bank, this VGPR holds an aligned address of the lane's own.
 pub const ADDRESS: u32 = 60;
-/// Sites use the SGPRs from 2 up to this. The next ones count loops and save EXEC, one for each level.
+/// Sites use the SGPRs from 2 up to this. Then each level of nesting has a pair, for its
+/// loop count, saved EXEC or return address.
 const OPERAND_SGPRS: u32 = 32;
 const MOST_DEPTH: u32 = 3;
 
@@ -192,14 +193,19 @@ impl Writer {
         format!(".L{}", self.labels)
     }
 
+    fn level_sgpr(&self) -> u32 {
+        OPERAND_SGPRS + 2 * self.depth
+    }
+
     fn block(&mut self, most: u32) {
         for _ in 0..self.random.u32(1..=most) {
-            match self.random.u8(..16) {
+            match self.random.u8(..17) {
                 0 if self.depth < MOST_DEPTH => self.choice(),
                 1 if self.depth < MOST_DEPTH => self.repetition(),
                 2 if self.depth < MOST_DEPTH => self.masked(),
                 3 | 4 if self.top_bank > 0 => self.switch_banks(Self::next_banks),
-                5..8 => self.bystander(),
+                5 if self.depth < MOST_DEPTH => self.call(),
+                6..9 => self.bystander(),
                 _ => self.site(),
             }
         }
@@ -238,14 +244,14 @@ impl Writer {
     }
 
     fn repetition(&mut self) {
-        let (top, counter) = (self.label(), OPERAND_SGPRS + self.depth);
+        let (top, counter) = (self.label(), self.level_sgpr());
         self.line(format!("s_mov_b32 s{counter}, 2\n{top}:"));
         self.arm();
         self.line(format!("s_wait_idle\ns_sub_co_u32 s{counter}, s{counter}, 1\ns_cbranch_scc0 {top}"));
     }
 
     fn masked(&mut self) {
-        let (join, saved, was_partial) = (self.label(), OPERAND_SGPRS + self.depth, self.is_exec_partial);
+        let (join, saved, was_partial) = (self.label(), self.level_sgpr(), self.is_exec_partial);
         let lanes = self.random.u32(..);
         let lanes = self.pick([lanes, lanes, lanes & 0xFFFF, 1 << (lanes % 32), 0]);
         let skip = self.pick([format!("s_cbranch_execz {join}"), String::new()]);
@@ -254,6 +260,21 @@ impl Writer {
         self.arm();
         self.is_exec_partial = was_partial;
         self.line(format!("{join}:\ns_wait_xcnt 0\ns_mov_b32 exec_lo, s{saved}"));
+    }
+
+    /// A local routine without a symbol, as hand-written kernels have them.
+    fn call(&mut self) {
+        let [routine, caller, here] = [(); 3].map(|()| self.label());
+        let link = format!("s[{}:{}]", self.level_sgpr(), self.level_sgpr() + 1);
+        self.line(format!("s_branch {caller}\n{routine}:"));
+        self.arm();
+        let built = format!("s_get_pc_i64 {link}\n{here}:\ns_sub_nc_u64 {link}, {link}, {here} - {routine}");
+        let call = self.pick([
+            format!("s_call_i64 {link}, {routine}"),
+            format!("{built}\ns_swap_pc_i64 {link}, {link}"),
+        ]);
+        // The return address must not reach the checksum.
+        self.line(format!("s_set_pc_i64 {link}\n{caller}:\n{call}\ns_mov_b64 {link}, 0"));
     }
 
     /// A branch that only just reaches before the sites within its span grow.
