@@ -48,7 +48,7 @@ fn check_object(family: Family, on_a0: OnA0, original: &[u8]) {
     }
     let found = match defects.first() {
         None => Works,
-        Some(Mismatch::Missed { .. } | Mismatch::Memory(_)) => Miscomputes,
+        Some(Mismatch::Missed { .. } | Mismatch::Output(..) | Mismatch::Memory(_)) => Miscomputes,
         Some(&Mismatch::Stopped(end, _)) => Stops(end),
         Some(Mismatch::Hazard(finding)) => Races(finding.hazard),
     };

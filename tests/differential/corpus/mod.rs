@@ -1,7 +1,7 @@
 //! Executes every site of every real object, on arguments and memory made of noise.
 //!
-//! Each kernel first follows its data, under several seeds. It is then steered from its entry to the
-//! sites that this missed. Runs for the rest start at the site itself.
+//! Each kernel first follows its data, under several seeds. Bounds checks then mask most of that data, so it
+//! is next steered from its entry to each site, with lanes and values revived. Runs for the rest start at the site itself.
 
 mod pilot;
 
@@ -25,7 +25,7 @@ struct Tally {
     sites: usize,
     /// The pairs of instruction and replacement.
     distinct: HashSet<(Vec<Inst>, Vec<Inst>)>,
-    /// Sites left after the seeded runs, after the steered ones, and in the end.
+    /// Sites missed by the seeded runs, by the steered ones, and in the end.
     left: [usize; 3],
     runs: usize,
     /// The instructions at which an original broke a rule on B0 by itself, by origin.
@@ -122,14 +122,15 @@ fn check(object: &CorpusObject) -> Tally {
     let sites = changes(&object.bytes, &options).unwrap();
     let [original, rewritten] =
         &[&object.bytes[..], &output].map(|bytes| Program::load(bytes).with_only_data_readable());
-    let pilot = Pilot::new(original, sites.iter().map(|site| site.address.0).collect());
+    let addresses: HashSet<_> = sites.iter().map(|site| site.address.0).collect();
+    let pilot = Pilot::new(original, addresses.clone());
     let tally = Tally { sites: sites.len(), ..Tally::default() };
     let mut explorer = Explorer { object, original, rewritten, pilot, own_hazards: BTreeSet::new(), tally };
 
     for kernel in original.kernels() {
         (0..SEEDS).for_each(|seed| explorer.follow_data(&kernel.name, seed));
     }
-    explorer.tally.left[0] = explorer.pilot.wanted.len();
+    explorer.tally.left[0] = std::mem::replace(&mut explorer.pilot.wanted, addresses).len();
     for kernel in original.kernels() {
         explorer.explore(&kernel.name, kernel.entry, [None; 2]);
     }
@@ -156,7 +157,7 @@ fn every_corpus_site_runs_alike() {
     let Tally { sites, distinct, left, runs, own_hazards, mismatches } = tally;
     println!("{sites} sites, {} distinct, in {runs} runs", distinct.len());
     for (how, left) in
-        ["from an entry, following the data", "from an entry, also steered", "in all"].iter().zip(left)
+        ["from an entry, following the data", "from an entry, steered", "in all"].iter().zip(left)
     {
         println!("executed {how}: {} ({:.2}%)", sites - left, 100.0 * (sites - left) as f64 / sites as f64);
     }

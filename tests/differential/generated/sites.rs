@@ -43,7 +43,7 @@ impl Writer {
                     format!("s_clause 1\nds_store_b32 {a}, {b}\nds_store_2addr_b32 {b}, {a}, {b} offset1:2"),
                 );
             }
-            _ if self.is_exec_partial || self.banks_may_disagree => self.two_addresses(),
+            _ if self.is_exec_partial => self.two_addresses(),
             _ => self.matrix(),
         }
     }

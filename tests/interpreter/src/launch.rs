@@ -38,7 +38,9 @@ pub struct Launch {
     pub steps: usize,
     /// Where to start, if not at the entry.
     pub start: Option<Start>,
-    /// Whether a [`Trace`](crate::Trace) turns all lanes on when none is left, so that code on a forced path has an effect.
+    /// Whether a [`Trace`](crate::Trace) turns all lanes on when none is left, and replaces vector results
+    /// that are zero, infinite or NaN by noise. A kernel without real arguments would otherwise mask its
+    /// data away, and give the same results however it was rewritten.
     pub revives: bool,
 }
 

@@ -22,6 +22,7 @@
 //! assert!(defect_on_a0(&object, &launch).is_some());
 //! ```
 
+mod event;
 mod exact_sum;
 mod execute;
 mod hazards;

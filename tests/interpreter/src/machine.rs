@@ -3,6 +3,7 @@
 use crate::hazards::{Hazards, Unit, Usage};
 use crate::instruction::{Encoding, Instruction};
 use crate::noise::mix;
+use crate::wave::SCALARS;
 use crate::{End, Finding, Launch, Memory, Program, Run, Wave};
 
 /// The silicon to imitate.
@@ -122,6 +123,11 @@ impl<'a> Machine<'a> {
             Flat | Scratch | Global | Buffer => self.vector_memory(inst),
             Tensor => self.tensor(inst),
         }
+    }
+
+    /// The VGPRs that the last instruction wrote.
+    pub fn written_vgprs(&self) -> impl Iterator<Item = usize> {
+        self.usage.writes.iter().filter_map(|register| register.checked_sub(SCALARS))
     }
 
     /// Stops an A0 wave if `defect` applies.

@@ -3,6 +3,7 @@
 //! The original runs on B0. Each instruction that a rewrite must keep leaves a digest of itself, of the
 //! registers it read and of all stores before it. The other object must then produce the same digests in
 //! the same order, with anything but a conditional branch in between, and end with the same memory.
+//! What the other instructions wrote to VGPRs must turn up too, whether or not anything reads it.
 //! So addresses and dead registers may differ, and nothing else that the program could notice.
 
 use std::fmt;
@@ -10,6 +11,7 @@ use std::fmt;
 use foldhash::HashSet;
 use hotswap_tool::isa::Inst;
 
+use crate::event::{Event, Output};
 use crate::machine::Machine;
 use crate::{End, Finding, Hazard, Launch, Program, Run, Step, Stepping, Wave};
 
@@ -27,27 +29,6 @@ pub enum Course {
     Stop,
 }
 
-#[derive(Debug)]
-struct Event {
-    address: u64,
-    digest: u64,
-    /// Instructions since the event before.
-    gap: usize,
-    forced: Option<bool>,
-    revived: bool,
-}
-
-impl Event {
-    fn steer(&self, step: &Step, wave: &mut Wave) {
-        if let (Some(branch), Some(taken)) = (step.branch, self.forced) {
-            wave.pc = branch.destination(taken);
-        }
-        if self.revived {
-            wave.set_exec(u32::MAX);
-        }
-    }
-}
-
 /// How a run departed from the original's on B0.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Mismatch {
@@ -60,6 +41,8 @@ pub enum Mismatch {
         /// The last instruction that did match, in the other object.
         last_match: u64,
     },
+    /// What the original's instruction at this address wrote to this VGPR never turned up there.
+    Output(u64, usize),
     /// The wave stopped at this address, where or as the original did not.
     Stopped(End, u64),
     /// A rule was broken that the original keeps, or that a rewrite has to repair.
@@ -76,6 +59,9 @@ impl fmt::Debug for Mismatch {
                 "the original's `{instruction}` at {address:#x} is missing after {last_match:#x}, \
                  or its inputs or the stores before it differ"
             ),
+            Self::Output(address, vgpr) => {
+                write!(f, "the original's result in v{vgpr} at {address:#x} differs")
+            }
             Self::Stopped(end, address) => write!(f, "{end:?} at {address:#x}"),
             Self::Hazard(finding) => finding.fmt(f),
             Self::Memory(address) => write!(f, "memory differs at {address:#x}"),
@@ -109,7 +95,7 @@ impl<'a> Trace<'a> {
         mut pilot: impl FnMut(&Step, &Wave) -> Course,
     ) -> Self {
         let mut machine = Machine::new(program, Stepping::B0, launch);
-        let (mut events, mut hazards) = (Vec::new(), HashSet::default());
+        let (mut events, mut hazards, mut outputs) = (Vec::new(), HashSet::default(), Vec::new());
         let (mut gap, mut left) = (0, launch.steps);
         let end = loop {
             let known = machine.findings.len();
@@ -120,11 +106,13 @@ impl<'a> Trace<'a> {
             hazards.extend(machine.findings[known..].iter().map(|finding| (events.len(), finding.hazard)));
             let course = pilot(&step, &machine.wave);
             (gap, left) = (gap + 1, if course == Course::Stop { 0 } else { left.saturating_sub(1) });
-            if !step.replaceable {
+            if step.replaceable {
+                outputs.extend(Output::of_last_step(&machine));
+            } else {
                 let forced = if let Course::Force(taken) = course { Some(taken) } else { None };
-                let revived = launch.revives && machine.wave.exec() == 0;
-                let event = Event { address: step.address, digest: step.digest, gap, forced, revived };
-                event.steer(&step, &mut machine.wave);
+                let outputs = std::mem::take(&mut outputs);
+                let event = Event { address: step.address, digest: step.digest, gap, forced, outputs };
+                event.steer(&mut machine, launch);
                 events.push(event);
                 gap = 0;
             }
@@ -145,8 +133,12 @@ impl<'a> Trace<'a> {
     ) -> Result<Run<'b>, Mismatch> {
         let mut machine = Machine::new(program, stepping, launch);
         let (mut next, mut gap, mut last_match) = (0, 0, machine.wave.pc);
+        let mut awaited: Vec<&Output> = Vec::new();
         let end = loop {
             let event = self.events.get(next);
+            if gap == 0 {
+                awaited.extend(event.iter().flat_map(|event| &event.outputs));
+            }
             if event.is_none() && self.run.end == End::OutOfSteps {
                 break End::OutOfSteps;
             }
@@ -162,8 +154,14 @@ impl<'a> Trace<'a> {
                 return Err(Mismatch::Hazard(finding));
             }
             gap += 1;
+            for vgpr in machine.written_vgprs() {
+                awaited.retain(|output| output.vgpr != vgpr || !output.is_in(&machine.wave));
+            }
             if let Some(event) = event.filter(|event| event.digest == step.digest) {
-                event.steer(&step, &mut machine.wave);
+                if let Some(output) = awaited.drain(..).find(|output| !output.is_in(&machine.wave)) {
+                    return Err(Mismatch::Output(output.address, output.vgpr));
+                }
+                event.steer(&mut machine, launch);
                 (next, gap, last_match) = (next + 1, 0, step.address);
             } else if step.branch.is_some()
                 || gap > MOST_GROWTH * event.map_or(self.tail + 1, |event| event.gap)

@@ -122,15 +122,16 @@ fn the_remaining_rules_hold() {
 fn a_wrong_rewrite_is_caught() {
     let around = |site: &str| {
         load(&format!(
-            "s_cmp_eq_u32 0, 0; v_mul_u32_u24 v0, 16, v0; {site}; s_wait_dscnt 0; v_add3_u32 v4, v1, v2, v3
+            "s_mov_b32 m0, 0; s_cmp_eq_u32 0, 0; v_mul_u32_u24 v0, 16, v0; {site}; s_wait_dscnt 0; v_add3_u32 v4, v1, v2, v3
              s_cbranch_scc0 1; s_nop 0; ds_store_b32 v0, v4"
         ))
     };
-    let original =
-        around("ds_store_2addr_b32 v0, v5, v6 offset0:2 offset1:2; ds_load_2addr_b32 v[2:3], v0 offset1:1");
+    let original = around(
+        "ds_store_2addr_b32 v0, v5, v6 offset0:2 offset1:2; ds_load_addtid_b32 v8 offset:1024; ds_load_2addr_b32 v[2:3], v0 offset1:1",
+    );
     let launch = Launch::default();
     let trace = Trace::record(&original, &launch);
-    let right = "ds_store_b32 v0, v5 offset:8; ds_store_b32 v0, v6 offset:8; ds_load_b32 v2, v0; ds_load_b32 v3, v0 offset:4";
+    let right = "ds_store_b32 v0, v5 offset:8; ds_store_b32 v0, v6 offset:8; ds_load_addtid_b32 v8 offset:1024; ds_load_b32 v2, v0; ds_load_b32 v3, v0 offset:4";
     let verdict =
         |from: &str, to: &str| trace.replay(&around(&right.replace(from, to)), Stepping::A0, &launch).err();
 
@@ -146,6 +147,8 @@ fn a_wrong_rewrite_is_caught() {
     ] {
         assert!(matches!(verdict("offset:4", wrong), Some(Mismatch::Missed { .. })), "{wrong}");
     }
+    // Nothing reads v8, and it is wrong all the same.
+    assert!(matches!(verdict("v8", "v9"), Some(Mismatch::Output(_, 8))));
     assert!(matches!(verdict("v5", "v7"), Some(Mismatch::Missed { .. })));
     assert!(matches!(verdict("offset:4", "offset:4; v_mov_b32 v9, v3"), Some(Mismatch::Hazard(_))));
     assert!(matches!(
