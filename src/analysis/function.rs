@@ -160,13 +160,7 @@ impl Function<'_> {
     /// The instructions that start in `range`.
     #[inline]
     pub fn instructions(&self, range: Range<Offset>) -> impl Iterator<Item = (Offset, Inst)> {
-        let mut next = range.start;
-        std::iter::from_fn(move || {
-            let at = Some(next).filter(|&at| at < range.end)?;
-            // Taking the length from the scan lets the decoding of neighbours overlap.
-            next = self.next(at);
-            Some((at, self.inst(at)))
-        })
+        Instructions { function: self, range }
     }
 
     /// Where the instruction after the one at `at` starts, or the function ends.
@@ -242,6 +236,23 @@ impl Function<'_> {
             self.entries.insert(index, entry);
             self.labels.insert(at);
         }
+    }
+}
+
+struct Instructions<'f, 'a> {
+    function: &'f Function<'a>,
+    range: Range<Offset>,
+}
+
+impl Iterator for Instructions<'_, '_> {
+    type Item = (Offset, Inst);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let at = Some(self.range.start).filter(|&at| at < self.range.end)?;
+        // Taking the length from the scan lets the decoding of neighbours overlap.
+        self.range.start = self.function.next(at);
+        Some((at, self.function.inst(at)))
     }
 }
 

@@ -32,6 +32,9 @@ impl ScalarUses {
         let mut all = Self { uses, by_block: vec![0], named: EXEC, in_memory_accesses: ScalarSet::EMPTY };
         for block in &facts.graph().blocks {
             for (at, inst) in facts.function.instructions(block.range.clone()) {
+                if inst.is_plainly_vector() {
+                    continue;
+                }
                 let effects = inst.scalar_effects();
                 let (reads, writes) = (effects.reads - EXEC, effects.writes);
                 if (reads | writes).is_empty() {
@@ -60,7 +63,8 @@ impl ScalarUses {
 }
 
 /// The register whose low half `inst` uses only as a multicast mask, or carries over into the same
-/// bits of the same register, or ignores.
+/// bits of the same register, or ignores. Carrying never inverts: a mask that is known to end up
+/// zero must also do so after it was cleared.
 fn blind_to(inst: &Inst) -> Option<Sreg> {
     let scalar = |slot| match inst.operand(slot)?.value {
         Value::Scalar(register) => Some(register),
@@ -73,7 +77,7 @@ fn blind_to(inst: &Inst) -> Option<Sreg> {
             (inst.operands().filter(|operand| covers(operand.value, operand.dwords)).count() == 1)
                 .then_some(mask)
         }
-        op::S_AND_B32 | op::S_OR_B32 | op::S_XOR_B32 | op::S_AND_NOT1_B32 | op::S_PACK_HH_B32_B16 => {
+        op::S_CSELECT_B32 | op::S_AND_B32 | op::S_OR_B32 | op::S_PACK_HH_B32_B16 => {
             scalar(Slot::Dst).filter(|&result| [Slot::Src0, Slot::Src1].map(scalar).contains(&Some(result)))
         }
         op::S_BITSET0_B32 | op::S_BITSET1_B32 => {

@@ -119,11 +119,36 @@ static PLANS: [Plan; FORM_COUNT] = {
     plans
 };
 
+/// For each form, the bits of its first two words that are all set if every source is a VGPR. No
+/// instruction has all 64 set, which stands for a form that always names a scalar register.
+static ALL_VGPRS: [u64; FORM_COUNT] = {
+    let mut masks = [0; FORM_COUNT];
+    each!((index, form) in FORMS => {
+        if form.reads & !implicit::EXEC != 0 || form.writes != 0 {
+            masks[index] = u64::MAX;
+        }
+        each!((_index, spec) in form.specs() => {
+            masks[index] |= match spec.codec {
+                Codec::Source if spec.field.width() == 9 && spec.field.word() < 2 => 1 << (spec.field.low() + 8),
+                Codec::Source | Codec::Scalar | Codec::ScalarPair | Codec::Vcc => u64::MAX,
+                _ => 0,
+            };
+        });
+    });
+    masks
+};
+
 impl Inst {
+    /// Whether a glance shows that its only scalar effect is to read EXEC, as for most of a matrix kernel.
+    #[inline(always)]
+    pub fn is_plainly_vector(&self) -> bool {
+        self.second == FormId::NONE && ALL_VGPRS[self.form.index()] & !self.first_pair() == 0
+    }
+
     /// What it reads and writes of the scalar state, in wave32.
     ///
     /// Unknown opcodes and `s_movrel*` read everything, and write everything unless their result is named.
-    #[inline]
+    #[inline(always)]
     pub fn scalar_effects(&self) -> ScalarEffects {
         let plan = |form: FormId| &PLANS[form.index()];
         let mut effects = if self.second == FormId::NONE {

@@ -212,7 +212,7 @@ impl Inst {
     }
 
     #[inline]
-    const fn first_pair(&self) -> u64 {
+    pub(super) const fn first_pair(&self) -> u64 {
         pair(self.words[0], self.words[1])
     }
 

@@ -240,6 +240,25 @@ fn a_mask_that_only_tensor_loads_read_stays_cleared() {
 }
 
 #[test]
+fn a_run_of_loads_shares_one_clear() {
+    let run = format!("{LOAD} \n s_add_co_u32 s2, s2, 64 \n {LOAD}");
+    case(&run).becomes(&format!("{CLEAR} \n {run}"));
+    let select = "s_cselect_b32 s4, s4, s20";
+    case(&format!("{LOAD} \n {select} \n {LOAD}"))
+        .becomes(&format!("{CLEAR} \n {LOAD} \n {select} \n {CLEAR} \n {LOAD}"));
+    let bypass = "s_cbranch_scc1 second";
+    case(&format!("{bypass} \n {LOAD} \n second: {LOAD}"))
+        .becomes(&format!("{bypass} \n {CLEAR} \n {LOAD} \n second: {CLEAR} \n {LOAD}"));
+}
+
+/// Left cleared, the first mask would turn into 3 where the original code has 0.
+#[test]
+fn a_mask_that_is_later_inverted_is_restored() {
+    let listing = case(&format!("s_mov_b32 s4, 3 \n {LOAD} \n s_xor_b32 s4, s4, 3 \n {LOAD}")).listing();
+    assert!(listing.contains(&"s_mov_b32 s4, s12".into()), "{listing:#?}");
+}
+
+#[test]
 fn a_mask_that_is_read_again_is_restored() {
     for reader in [
         "v_mov_b32 v0, s4",

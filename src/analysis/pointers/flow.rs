@@ -100,14 +100,18 @@ impl Flow<'_, '_, '_> {
     fn block(&mut self, id: BlockId, state: &mut State) -> Exits {
         let (facts, block) = (self.facts, &self.facts.graph()[id]);
         let marks = &facts.function.marks[block.marks.start as usize..block.marks.end as usize];
+        let reads_pc =
+            |op| op == op::S_GET_PC_I64 || Control::of(op).is_some_and(|c| c != Control::Conditional);
         let mut start = block.range.start;
         if state.is_empty() {
-            let matters =
-                |op| op == op::S_GET_PC_I64 || Control::of(op).is_some_and(|c| c != Control::Conditional);
-            start = marks.iter().find(|mark| matters(mark.op)).map_or(block.range.end, |mark| mark.at);
+            start = marks.iter().find(|mark| reads_pc(mark.op)).map_or(block.range.end, |mark| mark.at);
         }
-        for (at, inst, modes) in facts.walk(start..block.range.end) {
-            Step { flow: self, state, at, inst, modes }.run();
+        let mut holders = state.holders();
+        for (at, inst) in facts.function.instructions(start..block.range.end) {
+            if holders.may_be_named_by(&inst) || inst.op().class() == Class::Salu && reads_pc(inst.op()) {
+                Step { flow: self, state, at, inst, modes: facts.modes(at) }.run();
+                holders = state.holders();
+            }
         }
         match marks.last() {
             Some(mark) if matches!(mark.op, op::S_CBRANCH_SCC0 | op::S_CBRANCH_SCC1) && !state.is_empty() => {

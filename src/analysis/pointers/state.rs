@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::isa::{Sreg, Vgpr};
+use crate::isa::{Inst, ScalarEffects, ScalarSet, Sreg, Value, Vgpr, VgprSet};
 
 /// More values than this from one origin in one place are no longer told apart, which ends loops.
 const MAX_VALUES: usize = 4;
@@ -56,6 +56,20 @@ pub(super) struct State(Vec<(Place, Content)>);
 impl State {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn holders(&self) -> Holders {
+        let mut holders = Holders { scalars: ScalarSet::EMPTY, vectors: None };
+        for &(place, _) in &self.0 {
+            match place {
+                Place::Scalar(register) => holders.scalars |= ScalarSet(1 << register),
+                Place::Vector(register) | Place::Lane(register, _) => {
+                    let vectors = holders.vectors.get_or_insert_default();
+                    [0, 256].into_iter().for_each(|bank| vectors.insert(Vgpr(register % 256 + bank), 1));
+                }
+            }
+        }
+        holders
     }
 
     fn span(&self, first: Place, last: Place) -> std::ops::Range<usize> {
@@ -125,5 +139,25 @@ impl State {
     fn places(&self) -> impl Iterator<Item = Place> {
         let after = |&place: &Place| self.0.get(self.span(place, place).end).map(|entry| entry.0);
         std::iter::successors(self.0.first().map(|entry| entry.0), after)
+    }
+}
+
+/// The registers that hold anything of interest, VGPRs whatever their bank.
+pub(super) struct Holders {
+    scalars: ScalarSet,
+    vectors: Option<VgprSet>,
+}
+
+impl Holders {
+    #[inline(always)]
+    pub fn may_be_named_by(&self, inst: &Inst) -> bool {
+        let names_scalar = |effects: ScalarEffects| (effects.reads | effects.writes).intersects(self.scalars);
+        let names = |vectors: &VgprSet| {
+            inst.operands().any(|operand| {
+                matches!(operand.value, Value::Vgpr { index, .. } if vectors.intersects_range(Vgpr(index.into()), operand.dwords))
+            })
+        };
+        !inst.is_plainly_vector() && names_scalar(inst.scalar_effects())
+            || self.vectors.as_ref().is_some_and(names)
     }
 }

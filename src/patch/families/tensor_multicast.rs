@@ -6,23 +6,44 @@
 
 use super::Rule;
 use crate::Family;
+use crate::address::Offset;
 use crate::isa::{ScalarSet, Sreg, Value, asm, field, op};
 use crate::patch::site::{Reason, Site};
 use crate::patch::waits::SA_SDST;
 
 const MASK: u32 = 0xffff;
+/// How many instructions back an earlier load is looked for.
+const RUN_LIMIT: usize = 16;
 const GROUP_SIZE: u8 = 8;
 const SGPRS: ScalarSet = ScalarSet::range(Sreg(0), 106);
 
 pub const RULE: Rule = Rule {
     family: Family::TensorMulticast,
     ops: &[op::TENSOR_LOAD_TO_LDS],
-    applies: |site| site.facts().constant(mask_register(site), site.at).masked(MASK) != Some(0),
+    applies: |site| {
+        !is_still_cleared(site) && site.facts().constant(mask_register(site), site.at).masked(MASK) != Some(0)
+    },
     rewrite,
 };
 
 fn mask_register(site: &Site) -> Sreg {
     Sreg(site.inst.get(field::tensor::GROUP1) as u8 & 127)
+}
+
+/// Whether a load just before this one has left the same mask cleared.
+fn is_still_cleared(site: &Site) -> bool {
+    let (mask, group) = (mask_register(site), site.inst.get(field::tensor::GROUP1));
+    let earlier = site.function().leading_to(site.at).take(RUN_LIMIT);
+    let mut unchanged = earlier.take_while(|(_, inst)| !inst.scalar_effects().writes.contains(mask));
+    let load = unchanged
+        .find(|(_, inst)| inst.op() == op::TENSOR_LOAD_TO_LDS && inst.get(field::tensor::GROUP1) == group);
+    site.is_enabled(Family::TensorMulticast)
+        && site.function().open.is_empty()
+        && load.is_some_and(|(at, _)| !is_read_after(site, at))
+}
+
+fn is_read_after(site: &Site, at: Offset) -> bool {
+    site.facts().live_scalars_after(at).low_halves.contains(mask_register(site))
 }
 
 fn rewrite(site: &mut Site) -> Result<(), Reason> {
@@ -37,8 +58,7 @@ fn rewrite(site: &mut Site) -> Result<(), Reason> {
     if load.operands().filter(|operand| covers(operand.value, operand.dwords)).count() > 1 {
         return Err("the register that holds its multicast mask is part of another descriptor group too");
     }
-    let is_read_again = site.facts().live_scalars_after(site.at).low_halves.contains(mask);
-    let saved = is_read_again.then(|| site.scratch_sgprs(1)).transpose()?;
+    let saved = is_read_after(site, site.at).then(|| site.scratch_sgprs(1)).transpose()?;
     if let Some(saved) = saved {
         site.emit(asm::s_mov_b32(saved, mask));
     }

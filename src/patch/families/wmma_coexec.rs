@@ -115,7 +115,8 @@ impl Window {
             }
         }
         let may_write_exec = class == Class::Salu || matches!(inst.format(), Format::Vopc | Format::Vop3);
-        if may_write_exec && inst.scalar_effects().writes.contains(Sreg::EXEC_LO) {
+        if may_write_exec && !inst.is_plainly_vector() && inst.scalar_effects().writes.contains(Sreg::EXEC_LO)
+        {
             self.settle();
             self.producers.iter_mut().for_each(|producer| producer.only_nops_count = true);
         }
