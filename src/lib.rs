@@ -21,6 +21,7 @@ mod report;
 pub mod settings;
 mod summary;
 mod text;
+pub mod verify;
 
 pub use changes::{Change, changes};
 pub use code_object::applied_families;
@@ -38,7 +39,11 @@ use parallel::Threads;
 use patch::Plan;
 
 /// What the one scan over the input marks.
-static FILTER: isa::Filter = analysis::marking(&patch::SITE_OPS);
+static FILTER: isa::Filter = {
+    let mut lists = [verify::TRIGGER_OPS; patch::SITE_OPS.len() + 1];
+    lists.split_at_mut(1).1.copy_from_slice(&patch::SITE_OPS);
+    analysis::marking(&lists)
+};
 
 /// The largest code object accepted, in bytes.
 pub const MAX_OBJECT_SIZE: usize = 3 << 30;
@@ -90,6 +95,7 @@ fn rewrite_then<'a>(
     let plans = patch::plan(&program, families, threads)?;
     let mut report = summary::of_plans(&program, &plans);
     if plans.iter().all(|plan| plan.edits.is_empty()) {
+        verify::own_output(&program, None, input, options, threads)?;
         return Ok(Outcome { rewritten: None, report });
     }
 
@@ -101,6 +107,7 @@ fn rewrite_then<'a>(
     let image = code_object::write(&program.object, &revision, &mut report.warnings, |areas| {
         layout.emit(areas, threads)
     })?;
+    verify::own_output(&program, Some(&layout.code.map), &image, options, threads)?;
     inspect(&program, &plans, &layout, &image)?;
 
     report.output_bytes = image.len();

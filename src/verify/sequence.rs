@@ -1,0 +1,397 @@
+//! Runs inserted code beside the instruction that it replaces, until the two have done the same.
+
+use std::cell::OnceCell;
+
+use super::reader::{Cursor, Problem, Reader, Step, drains, drains_lds, drains_valu, is_delay};
+use super::triggers::{MULTICAST_MASK, mask_register, names_mode, trigger, writes_mode};
+use super::wave::{Effect, INITIAL_EXEC, Lanes, Wave, field_mask};
+use super::{lds, matrix};
+use crate::address::Offset;
+use crate::analysis::{Facts, LiveScalars, LiveVgprs, Modes, Program};
+use crate::isa::field::depctr;
+use crate::isa::{Banks, Class, Inst, Role, Sreg, Vgpr, VgprSet, op};
+use crate::{Families, Family};
+
+/// Stands for denormal modes that are not known; it differs from the one that sequences set.
+const SOME_DENORMALS: u8 = 5;
+
+/// What is still open after a replacement whose arithmetic is not followed. Its end cannot be told,
+/// so its results may be written again until an instruction of the original comes.
+#[derive(Default)]
+pub struct Unfinished {
+    results: VgprSet,
+    wave: Wave,
+}
+
+/// Inserted code that has been accepted.
+#[derive(Default)]
+pub struct Accepted {
+    pub cursor: Cursor,
+    /// How many VGPRs its scratch needs, counted from v0.
+    pub vgprs: u16,
+    pub has_lds_in_flight: bool,
+    pub unfinished: Option<Box<Unfinished>>,
+}
+
+/// Inserted code at one place of the original.
+pub struct Sequence<'s, 'a> {
+    pub program: &'s Program<'a>,
+    pub facts: &'s Facts<'s, 'a>,
+    pub families: Families,
+    pub site: Offset,
+    /// The instruction at `site` if it is replaced, and not merely preceded.
+    pub replaced: Option<Inst>,
+    pub earlier: Option<&'s Unfinished>,
+    pub live_scalars: OnceCell<LiveScalars>,
+    pub live_vgprs: OnceCell<Box<LiveVgprs>>,
+}
+
+/// What the replaced instruction does.
+#[derive(Default)]
+struct Goal {
+    wave: Wave,
+    /// Whether only the registers of its results are known, and not their values.
+    is_opaque: bool,
+    /// Whether any matrix products may make up its result.
+    has_free_products: bool,
+    /// For an opaque goal: the VGPRs yet to be read, and those yet to be written after that.
+    unread: VgprSet,
+    unwritten: VgprSet,
+}
+
+/// What the sequence has begun and must wait for.
+#[derive(Default)]
+struct InFlight {
+    valu_results: VgprSet,
+    lds_sources: VgprSet,
+    lds_results: VgprSet,
+    has_lds: bool,
+    has_salu_result: bool,
+    holds_mode: bool,
+    has_just_set_mode: bool,
+}
+
+fn registers(inst: &Inst, banks: Banks, written: bool) -> impl Iterator<Item = (Vgpr, u8)> + Clone {
+    let used = inst.operands().filter(move |o| if written { o.access.writes() } else { o.access.reads() });
+    used.filter_map(move |operand| Some((operand.vgpr(banks)?, operand.dwords)))
+}
+
+impl Sequence<'_, '_> {
+    /// Checks the code at `cursor` for each of the banks that the site may be reached with.
+    pub fn check(&self, reader: &mut Reader, cursor: Cursor) -> Result<Accepted, Problem> {
+        let modes = self.facts.modes(self.site);
+        let mut accepted = self.run(reader, cursor, modes, modes.banks.lowest())?;
+        if modes.banks.known().is_some() {
+            return Ok(accepted);
+        }
+        let is_possible = |banks: &Banks| {
+            Role::ALL.iter().all(|&role| modes.banks.candidates(role).any(|bank| bank == banks.get(role)))
+        };
+        for banks in (0..=u8::MAX).map(Banks).filter(is_possible).skip(1) {
+            let mut again = Reader { output: reader.output, steps: Vec::new(), fuel: reader.fuel };
+            let other = self.run(&mut again, cursor, modes, banks)?;
+            if other.cursor.at != accepted.cursor.at {
+                return Err(Problem { at: cursor.at, text: "its end depends on the VGPR banks".into() });
+            }
+            accepted.vgprs = accepted.vgprs.max(other.vgprs);
+            if let (Some(all), Some(more)) = (&mut accepted.unfinished, other.unfinished) {
+                all.results |= &more.results;
+                all.wave = Wave::default();
+            }
+        }
+        Ok(accepted)
+    }
+
+    fn run(
+        &self,
+        reader: &mut Reader,
+        mut cursor: Cursor,
+        modes: Modes,
+        banks: Banks,
+    ) -> Result<Accepted, Problem> {
+        let mode = Wave::mode_of(banks, modes.denormals().unwrap_or(SOME_DENORMALS));
+        let mut goal = self.goal(mode).ok_or_else(|| Problem {
+            at: cursor.at,
+            text: "no replacement of this instruction is known".into(),
+        })?;
+        let earlier = self.earlier.filter(|_| goal.is_opaque || self.replaced.is_none());
+        let mut results = earlier.map_or(VgprSet::EMPTY, |earlier| earlier.results);
+        results |= &goal.unwritten;
+        let mut wave = earlier.map(|earlier| earlier.wave.clone()).unwrap_or_default();
+        (wave.mode, wave.m0_zeros) = (mode, goal.wave.m0_zeros);
+
+        let (mut in_flight, mut has_switched) = (InFlight::default(), false);
+        // Once the goal's work is done, what is still out of place tells more than where the run ends.
+        let mut first_problem = None;
+        loop {
+            let at = cursor.at;
+            let inst = reader.read(at).map_err(|problem| first_problem.take().unwrap_or(problem))?;
+            has_switched |= inst.op() == op::S_SET_VGPR_MSB;
+            let banks = has_switched.then(|| wave.banks());
+            reader.steps.push(Step::Inserted { site: self.site, at, inst, banks });
+            if let Err(text) = self.step(&inst, &mut wave, &mut goal, &mut in_flight, cursor, modes) {
+                return Err(first_problem.unwrap_or_else(|| Problem { at, text: format!("`{inst}` {text}") }));
+            }
+            cursor.pass(&inst);
+            if !goal.wave.effects.is_empty() || !goal.unwritten.is_empty() {
+                continue;
+            }
+            match self.difference(&wave, &goal, &in_flight, &results) {
+                Some(text) => drop(first_problem.get_or_insert(Problem { at, text })),
+                None => break,
+            }
+        }
+        let is_scratch =
+            |register: &Vgpr| goal.wave.written(*register).is_none() && !results.contains(*register);
+        let scratch = wave.vectors.iter().map(|entry| entry.0).filter(is_scratch);
+        let vgprs = scratch.map(|register| register.0 + 1).max().unwrap_or(0);
+        let unfinished = (!results.is_empty()).then(|| Box::new(Unfinished { results, wave }));
+        Ok(Accepted { cursor, vgprs, has_lds_in_flight: in_flight.has_lds, unfinished })
+    }
+
+    fn goal(&self, mode: u32) -> Option<Goal> {
+        let mut goal = Goal::default();
+        goal.wave.mode = mode;
+        let Some(inst) = &self.replaced else { return Some(goal) };
+        match trigger(inst, Families::ALL)? {
+            Family::DsAddtid
+                if self.facts.constant(Sreg::M0, self.site).masked(!lds::ADDTID_BASE) == Some(0) =>
+            {
+                goal.wave.m0_zeros = !lds::ADDTID_BASE;
+            }
+            Family::TensorMulticast => {
+                let mask = mask_register(inst);
+                goal.wave.set_scalar(mask, goal.wave.scalar(mask) & !MULTICAST_MASK);
+            }
+            Family::WmmaK128F16 | Family::CvtE5m3 | Family::CvtScaleBlock16 => goal.is_opaque = true,
+            _ if self.families.contains(Family::WmmaScale16) && matrix::has_block16_scales(inst) => {
+                (goal.is_opaque, goal.has_free_products) = (true, true);
+            }
+            _ => {}
+        }
+        goal.wave.execute(inst)?;
+        if inst.op() == op::TENSOR_LOAD_TO_LDS {
+            goal.wave.scalars.clear();
+        }
+        if goal.has_free_products {
+            goal.wave.effects.clear();
+        }
+        if goal.is_opaque {
+            let banks = goal.wave.banks();
+            let sources = inst.operands().filter(|operand| !operand.access.writes());
+            for (first, count) in sources.filter_map(|operand| Some((operand.vgpr(banks)?, operand.dwords))) {
+                goal.unread.insert(first, count);
+            }
+            goal.wave.vectors.drain(..).for_each(|(register, _)| goal.unwritten.insert(register, 1));
+        }
+        Some(goal)
+    }
+
+    /// Runs one inserted instruction, or says what is wrong with it.
+    fn step(
+        &self,
+        inst: &Inst,
+        wave: &mut Wave,
+        goal: &mut Goal,
+        in_flight: &mut InFlight,
+        cursor: Cursor,
+        modes: Modes,
+    ) -> Result<(), &'static str> {
+        let (banks, is_active) = (wave.banks(), wave.exec() != 0);
+        in_flight.issue(inst, banks, is_active, cursor, modes.may_be_expert())?;
+        if is_delay(inst) || inst.op() == op::GLOBAL_PREFETCH_B8 && self.facts.function.has_entry(self.site) {
+            return Ok(());
+        }
+        match trigger(inst, self.families) {
+            Some(Family::SetregMode) if cursor.v_nops < 2 => return Err("lacks the two `v_nop` before it"),
+            None | Some(Family::SetregMode | Family::TensorMulticast) => {}
+            Some(_) => return Err("cannot run on A0"),
+        }
+        wave.execute(inst).ok_or("is no part of a replacement")?;
+        for effect in wave.effects.drain(..).filter(|_| !goal.has_free_products) {
+            let expected = &mut goal.wave.effects;
+            let index = expected.iter().position(|&other: &Effect| other == effect);
+            let index = index.ok_or("does not have the original's addresses, registers or formats")?;
+            if effect.is_ordered && index > 0 {
+                return Err("comes before a store that it follows in the original");
+            }
+            expected.remove(index);
+        }
+        if goal.is_opaque && is_active {
+            registers(inst, banks, false).for_each(|(first, count)| goal.unread.remove(first, count));
+            if goal.unread.is_empty() {
+                registers(inst, banks, true).for_each(|(first, count)| goal.unwritten.remove(first, count));
+            } else {
+                // A result may be written before another part's sources are read.
+                let early = registers(inst, banks, true)
+                    .flat_map(|(first, count)| (0..count).map(move |i| first + i.into()));
+                for register in early {
+                    if goal.unwritten.iter().nth(1).is_some() {
+                        goal.unwritten.remove(register, 1);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What the code after the site could tell `wave` from the goal by. `free` registers may hold anything.
+    fn difference(&self, wave: &Wave, goal: &Goal, in_flight: &InFlight, free: &VgprSet) -> Option<String> {
+        let expected = &goal.wave;
+        for &(register, values) in &expected.vectors {
+            if self.lanes_differ(&wave.vector(register), &values, || true, || self.is_live(register, false)) {
+                return Some(format!("v{} does not get the original's result", register.0));
+            }
+        }
+        if let Some(&(register, _)) = expected.scalars.iter().find(|entry| wave.scalar(entry.0) != entry.1) {
+            return Some(format!("{} does not get the original's result", scalar_name(register)));
+        }
+        if wave.mode != expected.mode || in_flight.holds_mode {
+            return Some("the VGPR banks or float modes are not put back".into());
+        }
+        let scalars = wave.scalars.iter().filter(|entry| expected.scalar(entry.0) != entry.1);
+        if let Some(&(register, _)) =
+            scalars.into_iter().find(|&&(register, value)| self.shows(register, value, wave))
+        {
+            return Some(format!("{} is overwritten while its value is still needed", scalar_name(register)));
+        }
+        let others = wave
+            .vectors
+            .iter()
+            .filter(|entry| expected.written(entry.0).is_none() && !free.contains(entry.0));
+        for &(register, ref values) in others {
+            let (active, inactive) = (|| self.is_live(register, true), || self.is_live(register, false));
+            if self.lanes_differ(values, &Wave::initial_vector(register), active, inactive) {
+                return Some(format!("v{} is overwritten while its value is still needed", register.0));
+            }
+        }
+        None
+    }
+
+    fn lanes_differ(
+        &self,
+        actual: &Lanes,
+        expected: &Lanes,
+        active_matter: impl Fn() -> bool,
+        inactive_matter: impl Fn() -> bool,
+    ) -> bool {
+        if actual == expected {
+            return false;
+        }
+        let differing =
+            (0..32).fold(0, |mask, lane| mask | u32::from(actual[lane] != expected[lane]) << lane);
+        differing & INITIAL_EXEC != 0 && active_matter()
+            || differing & !INITIAL_EXEC != 0
+                && if self.facts.exec_is_full(self.site) {
+                    // Then there are no inactive lanes, but a single lane can still be overwritten.
+                    differing & !INITIAL_EXEC != !INITIAL_EXEC && active_matter()
+                } else {
+                    active_matter() || inactive_matter()
+                }
+    }
+
+    fn is_live(&self, register: Vgpr, in_active_lanes: bool) -> bool {
+        if !self.facts.named_vgprs().all.contains(register) && !self.facts.function.shares_waves() {
+            return false;
+        }
+        let live = self.live_vgprs.get_or_init(|| match self.replaced {
+            Some(_) => self.facts.live_vgprs_after(self.site).into(),
+            None => self.facts.live_vgprs(self.site).into(),
+        });
+        if in_active_lanes { &live.active_lanes } else { &live.inactive_lanes }.contains(register)
+            && (!self.facts.function.shares_waves() || self.program.shared_vgprs().contains(register))
+    }
+
+    /// Whether later code can see that `register` now holds `value`.
+    fn shows(&self, register: Sreg, value: u32, wave: &Wave) -> bool {
+        let live = self.live_scalars.get_or_init(|| match self.replaced {
+            Some(_) => self.facts.live_scalars_after(self.site),
+            None => self.facts.live_scalars(self.site),
+        });
+        let is_cleared_mask = self.replaced.is_some_and(|inst| inst.op() == op::TENSOR_LOAD_TO_LDS)
+            && value == wave.initial_scalar(register) & !MULTICAST_MASK;
+        if is_cleared_mask { live.low_halves } else { live.registers }.contains(register)
+            && (!self.facts.function.shares_waves() || self.program.shared_scalars().contains(register))
+    }
+}
+
+fn scalar_name(register: Sreg) -> String {
+    match register {
+        Sreg::SCC => "SCC".into(),
+        Sreg::M0 => "M0".into(),
+        Sreg::VCC_LO | Sreg::VCC_HI => "VCC".into(),
+        Sreg::EXEC_LO | Sreg::EXEC_HI => "EXEC".into(),
+        Sreg(number) => format!("s{number}"),
+    }
+}
+
+impl InFlight {
+    /// Notes `inst`, or names the wait that it lacks.
+    fn issue(
+        &mut self,
+        inst: &Inst,
+        banks: Banks,
+        is_active: bool,
+        cursor: Cursor,
+        is_expert: bool,
+    ) -> Result<(), &'static str> {
+        if std::mem::replace(&mut self.has_just_set_mode, writes_mode(inst)) {
+            if inst.op() == op::S_SET_VGPR_MSB {
+                return Err("is lost directly after a MODE write");
+            }
+            self.holds_mode = false;
+        }
+        let class = inst.op().class();
+        match class {
+            Class::Control if inst.op() == op::S_SET_VGPR_MSB && !cursor.replays_done => {
+                return Err("needs `s_wait_xcnt 0` first, or a replayed access sees the new banks");
+            }
+            Class::Control => self.wait(inst),
+            Class::Salu => {
+                self.has_salu_result = true;
+                let saves_banks = || names_mode(inst) && field_mask(inst) & Banks(u8::MAX).mode_bits() != 0;
+                self.holds_mode |= inst.op() == op::S_GETREG_B32 && saves_banks();
+            }
+            Class::Tensor if self.has_salu_result => {
+                return Err("needs a wait for the SGPR written before it");
+            }
+            Class::Ds | Class::Valu | Class::Trans if is_active => {
+                let (reads, writes) = (registers(inst, banks, false), registers(inst, banks, true));
+                let is_lds = class == Class::Ds;
+                for (first, count) in reads {
+                    if self.lds_results.intersects_range(first, count) {
+                        return Err("reads a register before its load is waited for");
+                    } else if is_lds && is_expert && self.valu_results.intersects_range(first, count) {
+                        return Err("needs a wait for the VALU result that it reads");
+                    }
+                }
+                for (first, count) in writes {
+                    if is_expert && self.lds_sources.intersects_range(first, count) {
+                        return Err("overwrites a register that an LDS operation may not have read yet");
+                    }
+                    if is_lds { &mut self.lds_results } else { &mut self.valu_results }.insert(first, count);
+                }
+                if is_lds && is_expert {
+                    registers(inst, banks, false)
+                        .for_each(|(first, count)| self.lds_sources.insert(first, count));
+                }
+                self.has_lds |= is_lds;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, inst: &Inst) {
+        if drains_lds(inst) {
+            (self.lds_sources, self.lds_results, self.has_lds) = (VgprSet::EMPTY, VgprSet::EMPTY, false);
+        }
+        if drains_valu(inst) {
+            self.valu_results = VgprSet::EMPTY;
+        }
+        if drains(inst, depctr::VM_VSRC) {
+            self.lds_sources = VgprSet::EMPTY;
+        }
+        self.has_salu_result &= !drains(inst, depctr::SA_SDST);
+    }
+}
