@@ -297,7 +297,9 @@ impl Check<'_, '_> {
             false => (Producer::Transcendental { is_inserted: issued.is_inserted }, Some(1)),
         };
         if let Some(slots) = slots.filter(|_| self.checks_slots) {
-            spans.iter().for_each(|&span| drop(state.occupy(Busy { span, producer, slots: slots + 1 })));
+            for &span in spans {
+                state.occupy(Busy { span, producer, slots: slots + 1 });
+            }
         }
         if is_matrix && self.checks_drains && issued.may_be_expert && matrix::is_narrow(issued.inst) {
             let sets = state.undrained.get_or_insert_default();

@@ -67,7 +67,8 @@ struct InFlight {
     lds_results: VgprSet,
     has_lds: bool,
     has_salu_result: bool,
-    holds_mode: bool,
+    /// How many saved copies of MODE are yet to be written back.
+    saved_modes: usize,
     has_just_set_mode: bool,
 }
 
@@ -84,10 +85,24 @@ impl Sequence<'_, '_> {
         if modes.banks.known().is_some() {
             return Ok(accepted);
         }
+        let function = self.facts.function;
+        let descriptors = function.kernels().map(|index| self.facts.object.kernels[index].descriptor);
+        let sizes = descriptors.map(|kd| if kd.has_dynamic_vgprs() { Vgpr::COUNT } else { kd.vgprs() });
+        let allocated = sizes.max().filter(|_| !function.is_callable()).unwrap_or(Vgpr::COUNT);
         let is_possible = |banks: &Banks| {
-            Role::ALL.iter().all(|&role| modes.banks.candidates(role).any(|bank| bank == banks.get(role)))
+            let mut named = self
+                .replaced
+                .iter()
+                .flat_map(|inst| [false, true].map(|w| registers(inst, *banks, w)))
+                .flatten();
+            named.all(|(first, count)| first.0 + u16::from(count) <= allocated)
+                && Role::ALL
+                    .iter()
+                    .all(|&role| modes.banks.candidates(role).any(|bank| bank == banks.get(role)))
         };
-        for banks in (0..=u8::MAX).map(Banks).filter(is_possible).skip(1) {
+        for banks in
+            (0..=u8::MAX).map(Banks).filter(|&banks| banks != modes.banks.lowest()).filter(is_possible)
+        {
             let mut again = Reader { output: reader.output, steps: Vec::new(), fuel: reader.fuel };
             let other = self.run(&mut again, cursor, modes, banks)?;
             if other.cursor.at != accepted.cursor.at {
@@ -211,7 +226,13 @@ impl Sequence<'_, '_> {
         for effect in wave.effects.drain(..).filter(|_| !goal.has_free_products) {
             let expected = &mut goal.wave.effects;
             let index = expected.iter().position(|&other: &Effect| other == effect);
-            let index = index.ok_or("does not have the original's addresses, registers or formats")?;
+            let Some(index) = index else {
+                // Code that chooses by the banks cannot turn a WMMA off, only leave its result unused.
+                if in_flight.saved_modes > 0 && inst.op().class() == Class::Wmma {
+                    continue;
+                }
+                return Err("does not have the original's addresses, registers or formats");
+            };
             if effect.is_ordered && index > 0 {
                 return Err("comes before a store that it follows in the original");
             }
@@ -246,7 +267,7 @@ impl Sequence<'_, '_> {
         if let Some(&(register, _)) = expected.scalars.iter().find(|entry| wave.scalar(entry.0) != entry.1) {
             return Some(format!("{} does not get the original's result", scalar_name(register)));
         }
-        if wave.mode != expected.mode || in_flight.holds_mode {
+        if wave.mode != expected.mode || in_flight.saved_modes > 0 {
             return Some("the VGPR banks or float modes are not put back".into());
         }
         let scalars = wave.scalars.iter().filter(|entry| expected.scalar(entry.0) != entry.1);
@@ -339,7 +360,7 @@ impl InFlight {
             if inst.op() == op::S_SET_VGPR_MSB {
                 return Err("is lost directly after a MODE write");
             }
-            self.holds_mode = false;
+            self.saved_modes = self.saved_modes.saturating_sub(1);
         }
         let class = inst.op().class();
         match class {
@@ -350,7 +371,7 @@ impl InFlight {
             Class::Salu => {
                 self.has_salu_result = true;
                 let saves_banks = || names_mode(inst) && field_mask(inst) & Banks(u8::MAX).mode_bits() != 0;
-                self.holds_mode |= inst.op() == op::S_GETREG_B32 && saves_banks();
+                self.saved_modes += usize::from(inst.op() == op::S_GETREG_B32 && saves_banks());
             }
             Class::Tensor if self.has_salu_result => {
                 return Err("needs a wait for the SGPR written before it");

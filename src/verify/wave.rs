@@ -209,6 +209,13 @@ impl Wave {
 
     /// `None` if the result is not computed.
     fn vector_operation(&mut self, inst: &Inst) -> Option<()> {
+        if inst.op() == op::V_MOV_B64 && !inst.is_dpp() {
+            let [result, source] = [Slot::Dst, Slot::Src0].map(|slot| inst.operand(slot)?.vgpr(self.banks()));
+            let (result, source) = (result?, source?);
+            let pair = [self.vector(source), self.vector(source + 1)];
+            (0..).zip(pair).for_each(|(part, values)| self.set_vector(result + part, self.exec(), values));
+            return Some(());
+        }
         let operation: fn(u32, u32, u32, usize) -> u32 = match inst.op() {
             _ if inst.is_dpp() => return None,
             op::V_MOV_B32 | op::V_READLANE_B32 | op::V_WRITELANE_B32 => |a, _, _, _| a,

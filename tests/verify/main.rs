@@ -1,3 +1,7 @@
 //! The verifier passes good outputs, and catches outputs that are broken on purpose.
 
+mod broken_code;
+mod broken_tables;
 mod corpus;
+mod inputs;
+mod output;
