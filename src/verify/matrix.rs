@@ -81,7 +81,7 @@ pub fn execute(wave: &mut Wave, inst: &Inst) -> Option<()> {
             let size = u16::from(operand.dwords) / halves;
             wave.digest(digest, first + half * size, size)
         }
-        None => wave.operand_digest(digest, operand),
+        None => wave.operand_digest(digest, &Operand { dwords: 1, ..*operand }),
     };
     let products: [_; 2] = std::array::from_fn(|half| {
         let a_row = if halves == 2 { half as u32 } else { inst.get(scale::A_ROW.in_prefix()) };

@@ -230,3 +230,37 @@ impl Quick<'_, '_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hotswap_support::Kernel;
+
+    use super::*;
+    use crate::Options;
+
+    #[test]
+    fn refuses_an_output_with_a_trigger_or_a_wrong_branch_or_entry() {
+        let body = "s_cbranch_scc1 over\nds_load_2addr_b32 v[0:1], v2 offset1:3\nover: v_nop\ns_endpgm";
+        let input = Kernel::new(body).assemble();
+        let outcome = crate::rewrite_then(&input, &Options::default(), |program, _, layout, output| {
+            let (map, elf) = (&layout.code.map, Elf::parse(output)?);
+            let position = |address| elf.locate(address, 4).unwrap().1.start;
+            let (code, descriptor) =
+                (position(map.moves[0].new.start), program.object.kernels[0].descriptor_address);
+            let entry_offset = position(descriptor) + 16;
+            for (at, bytes, reason) in [
+                (code, &[output[code] + 1][..], "a branch leads to"),
+                (code + 4, &program.functions[0].code[4..12], "is left"),
+                (entry_offset, &[output[entry_offset] ^ 4], "does not name the kernel's entry"),
+            ] {
+                let mut broken = output.to_vec();
+                broken[at..][..bytes.len()].copy_from_slice(bytes);
+                let refusal =
+                    check(program, Some(map), &broken, Families::default(), Threads::ONE).unwrap_err();
+                assert!(refusal.to_string().contains(reason), "{refusal}");
+            }
+            Ok(())
+        });
+        assert!(outcome.unwrap().rewritten.is_some());
+    }
+}

@@ -1,14 +1,15 @@
 //! Runs inserted code beside the instruction that it replaces, until the two have done the same.
 
 use std::cell::OnceCell;
+use std::fmt;
 
-use super::reader::{Cursor, Problem, Reader, Step, drains, drains_lds, drains_valu, is_delay};
-use super::triggers::{MULTICAST_MASK, mask_register, names_mode, trigger, writes_mode};
-use super::wave::{Effect, INITIAL_EXEC, Lanes, Wave, field_mask};
+use super::in_flight::{InFlight, registers};
+use super::reader::{Cursor, Problem, Reader, Step, is_delay};
+use super::triggers::{MULTICAST_MASK, mask_register, trigger};
+use super::wave::{Effect, INITIAL_EXEC, Lanes, Wave};
 use super::{lds, matrix};
-use crate::address::Offset;
+use crate::address::{Addr, Offset};
 use crate::analysis::{Facts, LiveScalars, LiveVgprs, Modes, Program};
-use crate::isa::field::depctr;
 use crate::isa::{Banks, Class, Inst, Role, Sreg, Vgpr, VgprSet, op};
 use crate::{Families, Family};
 
@@ -57,24 +58,6 @@ struct Goal {
     /// For an opaque goal: the VGPRs yet to be read, and those yet to be written after that.
     unread: VgprSet,
     unwritten: VgprSet,
-}
-
-/// What the sequence has begun and must wait for.
-#[derive(Default)]
-struct InFlight {
-    valu_results: VgprSet,
-    lds_sources: VgprSet,
-    lds_results: VgprSet,
-    has_lds: bool,
-    has_salu_result: bool,
-    /// How many saved copies of MODE are yet to be written back.
-    saved_modes: usize,
-    has_just_set_mode: bool,
-}
-
-fn registers(inst: &Inst, banks: Banks, written: bool) -> impl Iterator<Item = (Vgpr, u8)> + Clone {
-    let used = inst.operands().filter(move |o| if written { o.access.writes() } else { o.access.reads() });
-    used.filter_map(move |operand| Some((operand.vgpr(banks)?, operand.dwords)))
 }
 
 impl Sequence<'_, '_> {
@@ -136,23 +119,29 @@ impl Sequence<'_, '_> {
         (wave.mode, wave.m0_zeros) = (mode, goal.wave.m0_zeros);
 
         let (mut in_flight, mut has_switched) = (InFlight::default(), false);
-        // Once the goal's work is done, what is still out of place tells more than where the run ends.
-        let mut first_problem = None;
+        // What was out of place when the run came nearest to its goal tells more than where it ends.
+        let mut nearest: Option<(Addr, Difference)> = None;
+        let failure = |nearest: Option<(Addr, Difference)>, last| {
+            nearest.map_or(last, |(at, difference)| Problem { at, text: difference.to_string() })
+        };
         loop {
             let at = cursor.at;
-            let inst = reader.read(at).map_err(|problem| first_problem.take().unwrap_or(problem))?;
+            let inst = reader.read(at).map_err(|problem| failure(nearest, problem))?;
             has_switched |= inst.op() == op::S_SET_VGPR_MSB;
             let banks = has_switched.then(|| wave.banks());
             reader.steps.push(Step::Inserted { site: self.site, at, inst, banks });
             if let Err(text) = self.step(&inst, &mut wave, &mut goal, &mut in_flight, cursor, modes) {
-                return Err(first_problem.unwrap_or_else(|| Problem { at, text: format!("`{inst}` {text}") }));
+                return Err(failure(nearest, Problem { at, text: format!("`{inst}` {text}") }));
             }
             cursor.pass(&inst);
             if !goal.wave.effects.is_empty() || !goal.unwritten.is_empty() {
                 continue;
             }
             match self.difference(&wave, &goal, &in_flight, &results) {
-                Some(text) => drop(first_problem.get_or_insert(Problem { at, text })),
+                Some(now) if nearest.is_none_or(|(_, before)| now.stage() > before.stage()) => {
+                    nearest = Some((at, now))
+                }
+                Some(_) => {}
                 None => break,
             }
         }
@@ -188,9 +177,7 @@ impl Sequence<'_, '_> {
         if inst.op() == op::TENSOR_LOAD_TO_LDS {
             goal.wave.scalars.clear();
         }
-        if goal.has_free_products {
-            goal.wave.effects.clear();
-        }
+
         if goal.is_opaque {
             let banks = goal.wave.banks();
             let sources = inst.operands().filter(|operand| !operand.access.writes());
@@ -198,6 +185,12 @@ impl Sequence<'_, '_> {
                 goal.unread.insert(first, count);
             }
             goal.wave.vectors.drain(..).for_each(|(register, _)| goal.unwritten.insert(register, 1));
+            // What an unfinished replacement will leave in its results is not known here.
+            let is_open = |register| self.earlier.is_some_and(|earlier| earlier.results.contains(register));
+            goal.has_free_products |= self.earlier.is_some() && goal.unread.iter().any(is_open);
+        }
+        if goal.has_free_products {
+            goal.wave.effects.clear();
         }
         Some(goal)
     }
@@ -257,24 +250,30 @@ impl Sequence<'_, '_> {
     }
 
     /// What the code after the site could tell `wave` from the goal by. `free` registers may hold anything.
-    fn difference(&self, wave: &Wave, goal: &Goal, in_flight: &InFlight, free: &VgprSet) -> Option<String> {
+    fn difference(
+        &self,
+        wave: &Wave,
+        goal: &Goal,
+        in_flight: &InFlight,
+        free: &VgprSet,
+    ) -> Option<Difference> {
         let expected = &goal.wave;
         for &(register, values) in &expected.vectors {
             if self.lanes_differ(&wave.vector(register), &values, || true, || self.is_live(register, false)) {
-                return Some(format!("v{} does not get the original's result", register.0));
+                return Some(Difference::Result(Register::Vector(register)));
             }
         }
         if let Some(&(register, _)) = expected.scalars.iter().find(|entry| wave.scalar(entry.0) != entry.1) {
-            return Some(format!("{} does not get the original's result", scalar_name(register)));
+            return Some(Difference::Result(Register::Scalar(register)));
         }
         if wave.mode != expected.mode || in_flight.saved_modes > 0 {
-            return Some("the VGPR banks or float modes are not put back".into());
+            return Some(Difference::Mode);
         }
         let scalars = wave.scalars.iter().filter(|entry| expected.scalar(entry.0) != entry.1);
         if let Some(&(register, _)) =
             scalars.into_iter().find(|&&(register, value)| self.shows(register, value, wave))
         {
-            return Some(format!("{} is overwritten while its value is still needed", scalar_name(register)));
+            return Some(Difference::Overwritten(Register::Scalar(register)));
         }
         let others = wave
             .vectors
@@ -283,7 +282,7 @@ impl Sequence<'_, '_> {
         for &(register, ref values) in others {
             let (active, inactive) = (|| self.is_live(register, true), || self.is_live(register, false));
             if self.lanes_differ(values, &Wave::initial_vector(register), active, inactive) {
-                return Some(format!("v{} is overwritten while its value is still needed", register.0));
+                return Some(Difference::Overwritten(Register::Vector(register)));
             }
         }
         None
@@ -336,83 +335,45 @@ impl Sequence<'_, '_> {
     }
 }
 
-fn scalar_name(register: Sreg) -> String {
-    match register {
-        Sreg::SCC => "SCC".into(),
-        Sreg::M0 => "M0".into(),
-        Sreg::VCC_LO | Sreg::VCC_HI => "VCC".into(),
-        Sreg::EXEC_LO | Sreg::EXEC_HI => "EXEC".into(),
-        Sreg(number) => format!("s{number}"),
+#[derive(Clone, Copy)]
+enum Register {
+    Scalar(Sreg),
+    Vector(Vgpr),
+}
+
+/// Why a run has not reached its goal.
+#[derive(Clone, Copy)]
+enum Difference {
+    Result(Register),
+    Mode,
+    Overwritten(Register),
+}
+
+impl Difference {
+    /// How far a run has come that has only this left to do.
+    fn stage(self) -> u8 {
+        match self {
+            Self::Result(_) => 0,
+            Self::Mode => 1,
+            Self::Overwritten(_) => 2,
+        }
     }
 }
 
-impl InFlight {
-    /// Notes `inst`, or names the wait that it lacks.
-    fn issue(
-        &mut self,
-        inst: &Inst,
-        banks: Banks,
-        is_active: bool,
-        cursor: Cursor,
-        is_expert: bool,
-    ) -> Result<(), &'static str> {
-        if std::mem::replace(&mut self.has_just_set_mode, writes_mode(inst)) {
-            if inst.op() == op::S_SET_VGPR_MSB {
-                return Err("is lost directly after a MODE write");
-            }
-            self.saved_modes = self.saved_modes.saturating_sub(1);
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (register, problem) = match *self {
+            Self::Result(register) => (register, "does not get the original's result"),
+            Self::Mode => return f.write_str("the VGPR banks or float modes are not put back"),
+            Self::Overwritten(register) => (register, "is overwritten while its value is still needed"),
+        };
+        match register {
+            Register::Scalar(Sreg::SCC) => write!(f, "SCC {problem}"),
+            Register::Scalar(Sreg::M0) => write!(f, "M0 {problem}"),
+            Register::Scalar(Sreg::VCC_LO | Sreg::VCC_HI) => write!(f, "VCC {problem}"),
+            Register::Scalar(Sreg::EXEC_LO | Sreg::EXEC_HI) => write!(f, "EXEC {problem}"),
+            Register::Scalar(Sreg(number)) => write!(f, "s{number} {problem}"),
+            Register::Vector(Vgpr(number)) => write!(f, "v{number} {problem}"),
         }
-        let class = inst.op().class();
-        match class {
-            Class::Control if inst.op() == op::S_SET_VGPR_MSB && !cursor.replays_done => {
-                return Err("needs `s_wait_xcnt 0` first, or a replayed access sees the new banks");
-            }
-            Class::Control => self.wait(inst),
-            Class::Salu => {
-                self.has_salu_result = true;
-                let saves_banks = || names_mode(inst) && field_mask(inst) & Banks(u8::MAX).mode_bits() != 0;
-                self.saved_modes += usize::from(inst.op() == op::S_GETREG_B32 && saves_banks());
-            }
-            Class::Tensor if self.has_salu_result => {
-                return Err("needs a wait for the SGPR written before it");
-            }
-            Class::Ds | Class::Valu | Class::Trans if is_active => {
-                let (reads, writes) = (registers(inst, banks, false), registers(inst, banks, true));
-                let is_lds = class == Class::Ds;
-                for (first, count) in reads {
-                    if self.lds_results.intersects_range(first, count) {
-                        return Err("reads a register before its load is waited for");
-                    } else if is_lds && is_expert && self.valu_results.intersects_range(first, count) {
-                        return Err("needs a wait for the VALU result that it reads");
-                    }
-                }
-                for (first, count) in writes {
-                    if is_expert && self.lds_sources.intersects_range(first, count) {
-                        return Err("overwrites a register that an LDS operation may not have read yet");
-                    }
-                    if is_lds { &mut self.lds_results } else { &mut self.valu_results }.insert(first, count);
-                }
-                if is_lds && is_expert {
-                    registers(inst, banks, false)
-                        .for_each(|(first, count)| self.lds_sources.insert(first, count));
-                }
-                self.has_lds |= is_lds;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn wait(&mut self, inst: &Inst) {
-        if drains_lds(inst) {
-            (self.lds_sources, self.lds_results, self.has_lds) = (VgprSet::EMPTY, VgprSet::EMPTY, false);
-        }
-        if drains_valu(inst) {
-            self.valu_results = VgprSet::EMPTY;
-        }
-        if drains(inst, depctr::VM_VSRC) {
-            self.lds_sources = VgprSet::EMPTY;
-        }
-        self.has_salu_result &= !drains(inst, depctr::SA_SDST);
     }
 }

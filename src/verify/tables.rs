@@ -6,11 +6,12 @@ use foldhash::{HashMap, HashSet};
 use object::read::elf::NoteIterator;
 use object::{LittleEndian as LE, elf, pod};
 
+use super::reader::target;
 use super::{Finding, Pair};
 use crate::address::Addr;
 use crate::analysis::{EntryKind, Pin, Program};
 use crate::code_object::{CodeObject, Descriptor, Kernel, most_vgprs_for};
-use crate::isa::{self, Class, op};
+use crate::isa::{Class, Inst, op};
 use crate::{Error, Families, Family, Text};
 
 /// The bytes of a descriptor that hold the distance to the entry, and the one with the VGPR count.
@@ -20,6 +21,8 @@ const VGPR_BLOCKS: usize = 48;
 const HEADER_FIELDS: [Range<usize>; 2] = [0..24, 48..52];
 /// The threads of a workgroup that take one wave on each SIMD.
 const THREADS_PER_ROUND: u16 = 128;
+/// The most instructions, islands among them, that may lead up to the end of a kernel's prologue.
+const PROLOGUE_STEPS: usize = 64;
 
 #[derive(Default)]
 pub struct Compared {
@@ -165,9 +168,7 @@ impl Compared {
             {
                 report(None, "with its new VGPR count the kernel's largest workgroup cannot launch");
             }
-            if families.contains(Family::EntryPrologue)
-                && !has_prologue(output.code_at(new.entry).unwrap_or_default())
-            {
+            if families.contains(Family::EntryPrologue) && !has_prologue(output, new.entry) {
                 report(Some(Family::EntryPrologue), "the kernel starts without a prologue");
             }
             let second = Pair { old: old.entry.offset(256), new: new.entry.offset(256) };
@@ -274,13 +275,21 @@ fn records<'a>(object: &'a CodeObject) -> impl Iterator<Item = &'a elf::Rela64<L
 }
 
 /// Whether a `v_nop` and a harmless access come before any other vector work.
-fn has_prologue(code: &[u8]) -> bool {
-    let ops = isa::instructions(code).take(16).map_while(|(_, inst)| Some(inst.ok()?.op()));
-    let harmless = |op: &isa::Op| {
-        matches!(*op, op::V_NOP | op::GLOBAL_WB | op::GLOBAL_PREFETCH_B8) || op.class() == Class::Salu
-    };
-    let mut first = ops.take_while(harmless);
-    first.clone().any(|op| op == op::V_NOP) && first.any(|op| op.class() == Class::Vmem)
+fn has_prologue(output: &CodeObject, mut at: Addr) -> bool {
+    let (mut has_nop, mut has_access) = (false, false);
+    for _ in 0..PROLOGUE_STEPS {
+        let Some(inst) = output.code_at(at).and_then(|code| Inst::decode(code).ok()) else { break };
+        let mut next = at.offset(inst.size().into());
+        match inst.op() {
+            op::V_NOP => has_nop = true,
+            op::GLOBAL_WB | op::GLOBAL_PREFETCH_B8 => has_access = true,
+            op::S_BRANCH => next = target(&inst, at).unwrap_or(next),
+            op if op.class() == Class::Salu => {}
+            _ => break,
+        }
+        at = next;
+    }
+    has_nop && has_access
 }
 
 /// The content of AMD's notes, without the register counts and with every stepping as A0.

@@ -12,8 +12,9 @@ use crate::isa::{Banks, Class, Inst, Operand, ScalarSet, Slot, Sreg, Value, Vgpr
 
 pub type Lanes = [u32; 32];
 
-/// Some lanes are inactive, so that writes to those show. Lanes 0 and 3 are sampled, and active.
-pub const INITIAL_EXEC: u32 = 0x5a5a_5a5b;
+/// Some lanes are inactive, so that writes to those show. Lanes 0 and 3, which are sampled, are
+/// active, and so is the last, at which a copy made lane by lane ends.
+pub const INITIAL_EXEC: u32 = 0xda5a_5a5b;
 const FLAT_SCRATCH_BASE: [u32; 2] = [0x9d3a_61c0, 0x0000_7f31];
 const DENORMAL_SHIFT: u32 = 4;
 
