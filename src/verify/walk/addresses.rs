@@ -8,6 +8,9 @@ use crate::isa::{self, Inst, ScalarSet, Slot, Sreg, Value, op};
 use crate::verify::Pair;
 use crate::verify::reader::{Cursor, Problem, Step, is_delay, target};
 
+/// How far the way out of a function is searched for delays.
+const MAX_DELAYS: usize = 64;
+
 /// What `inst` adds to `pair`, if it adds a literal to it in place.
 fn addend(inst: &Inst, pair: Sreg) -> Option<i64> {
     let value = |slot| inst.operand(slot).map(|operand| operand.value);
@@ -33,6 +36,21 @@ impl Walk<'_, '_> {
         let jump =
             function.jumps.binary_search_by_key(&at, |jump| jump.at).ok().map(|index| &function.jumps[index]);
         if jump.is_some_and(|jump| jump.leaves(function)) {
+            if control == Control::Branch {
+                // The first `s_branch` may only lead to a trampoline, whose delays still count.
+                let mut ahead = Cursor::new(place.new);
+                for _ in 0..MAX_DELAYS {
+                    let Ok(inst) = self.reader.read(ahead.at) else { break };
+                    if inst.op() == op::S_BRANCH {
+                        ahead.at = target(&inst, ahead.at).unwrap_or(ahead.at);
+                    } else if is_delay(&inst) {
+                        self.reader.steps.push(Step::Inserted { site: at, at: ahead.at, inst, banks: None });
+                        ahead.pass(&inst);
+                    } else {
+                        break;
+                    }
+                }
+            }
             self.reader.steps.push(Step::Leave { site: at, at: place.new });
         }
         if matches!(control, Control::Jump | Control::IndirectCall) {
@@ -99,7 +117,8 @@ impl Walk<'_, '_> {
         let (distance, jump) = (addend(&code.next()?, pair)?, code.next()?);
         let is_forwarder = jump.op() == op::S_SET_PC_I64
             && jump.operand(Slot::Src0)?.value == Value::Scalar(pair)
-            && !self.facts.live_scalars(at).registers.intersects(ScalarSet::range(pair, 2));
+            && !(self.facts.live_scalars(at).registers & self.shared.program.shared_scalars())
+                .intersects(ScalarSet::range(pair, 2));
         is_forwarder.then(|| entry.new.offset((wait.size() + get_pc.size()).into()).offset(distance))
     }
 }
