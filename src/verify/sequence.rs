@@ -207,7 +207,13 @@ impl Sequence<'_, '_> {
     ) -> Result<(), &'static str> {
         let (banks, is_active) = (wave.banks(), wave.exec() != 0);
         in_flight.issue(inst, banks, is_active, cursor, modes.may_be_expert())?;
-        if is_delay(inst) || inst.op() == op::GLOBAL_PREFETCH_B8 && self.facts.function.has_entry(self.site) {
+        // If a pinned kernel starts with a branch, its prologue is met on the way to that branch's target.
+        let function = self.facts.function;
+        let may_be_prologue = || {
+            function.has_entry(self.site)
+                || function.pin.is_some() && self.families.contains(Family::EntryPrologue)
+        };
+        if is_delay(inst) || inst.op() == op::GLOBAL_PREFETCH_B8 && may_be_prologue() {
             return Ok(());
         }
         match trigger(inst, self.families) {
