@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::reader::target;
-use super::triggers::{MULTICAST_MASK, mask_register, trigger};
+use super::triggers::{ClearedMasks, mask_register, trigger};
 use super::{Finding, Pair};
 use crate::address::{Addr, AddressMap, Move, Offset, Shift};
 use crate::analysis::{Control, Facts, Function, Mark, Program};
@@ -48,6 +48,13 @@ struct Quick<'q, 'a> {
     map: Option<&'q AddressMap>,
     elf: Elf<'q>,
     families: Families,
+}
+
+/// What is kept while the sites of one function are rescanned.
+struct Scan<'s, 'a> {
+    facts: Facts<'s, 'a>,
+    placed: &'s Move,
+    masks: ClearedMasks,
 }
 
 /// Maps ascending offsets of one function without searching.
@@ -98,7 +105,7 @@ impl Quick<'_, '_> {
             }
         }
 
-        let facts = self.program.facts(function);
+        let mut scan = Scan { facts: self.program.facts(function), placed, masks: ClearedMasks::default() };
         let trampolines =
             self.map.filter(|_| placed.shifts.is_empty()).map_or(&[][..], |map| &map.trampolines);
         let mut trampolines =
@@ -115,7 +122,7 @@ impl Quick<'_, '_> {
                 let back = Pair { old, new: detour.code.end.offset(-4) };
                 self.leads_to(back, back.new, function.start + function.next(mark.at))?;
                 let code = self.code(detour.code.clone()).unwrap_or_default();
-                self.site(&facts, placed, mark, detour.code.start, code, 0..code.len())?;
+                self.site(&mut scan, mark, detour.code.start, code, 0..code.len())?;
                 continue;
             }
             match Control::of(mark.op) {
@@ -134,7 +141,7 @@ impl Quick<'_, '_> {
                 _ if mark.op == op::S_SET_VGPR_MSB => {}
                 _ => {
                     let end = places.of(function.next(mark.at));
-                    self.site(&facts, placed, mark, placed.new.start, code, start.index()..end.index())?;
+                    self.site(&mut scan, mark, placed.new.start, code, start.index()..end.index())?;
                 }
             }
         }
@@ -178,8 +185,7 @@ impl Quick<'_, '_> {
     #[inline]
     fn site(
         &self,
-        facts: &Facts,
-        placed: &Move,
+        Scan { facts, placed, masks }: &mut Scan,
         mark: Mark,
         base: Addr,
         code: &[u8],
@@ -201,15 +207,16 @@ impl Quick<'_, '_> {
                 }),
                 Family::TensorMulticast => {
                     let mask = mask_register(&inst);
-                    cleared == Some(Value::Scalar(mask))
-                        || facts.constant(mask, mark.at).masked(MULTICAST_MASK) == Some(0)
+                    cleared == Some(Value::Scalar(mask)) || masks.is_zero(facts, mask, mark.at)
                 }
                 _ => false,
             };
             if let Some(family) = trigger(&inst, self.families).filter(|family| !is_excused(family)) {
                 return fail(place, Some(family), format!("`{inst}` is left"));
             }
-            if inst.op().class() == Class::Salu && mark.op == op::TENSOR_LOAD_TO_LDS {
+            if inst.op() == op::TENSOR_LOAD_TO_LDS {
+                cleared = Some(Value::Scalar(mask_register(&inst)));
+            } else if inst.op().class() == Class::Salu && mark.op == op::TENSOR_LOAD_TO_LDS {
                 let [result, low] =
                     [Slot::Dst, Slot::Src0].map(|slot| inst.operand(slot).map(|operand| operand.value));
                 cleared =
@@ -219,6 +226,9 @@ impl Quick<'_, '_> {
                 self.leads_to(place, target(&inst, place.new).unwrap_or(place.new), goal)?;
             }
             at += inst.size() as usize;
+        }
+        if let Some(Value::Scalar(mask)) = cleared {
+            masks.note(mask, mark.at);
         }
         match goal {
             Some(_) => fail(

@@ -31,6 +31,8 @@ pub struct Accepted {
     /// How many VGPRs its scratch needs, counted from v0.
     pub vgprs: u16,
     pub has_lds_in_flight: bool,
+    /// The tensor load's mask register, if the mask is not put back.
+    pub cleared_mask: Option<Sreg>,
     pub unfinished: Option<Box<Unfinished>>,
 }
 
@@ -149,8 +151,11 @@ impl Sequence<'_, '_> {
             |register: &Vgpr| goal.wave.written(*register).is_none() && !results.contains(*register);
         let scratch = wave.vectors.iter().map(|entry| entry.0).filter(is_scratch);
         let vgprs = scratch.map(|register| register.0 + 1).max().unwrap_or(0);
+        let load = self.replaced.filter(|inst| inst.op() == op::TENSOR_LOAD_TO_LDS);
+        let cleared_mask =
+            load.as_ref().map(mask_register).filter(|&mask| wave.scalar(mask) & MULTICAST_MASK == 0);
         let unfinished = (!results.is_empty()).then(|| Box::new(Unfinished { results, wave }));
-        Ok(Accepted { cursor, vgprs, has_lds_in_flight: in_flight.has_lds, unfinished })
+        Ok(Accepted { cursor, vgprs, has_lds_in_flight: in_flight.has_lds, cleared_mask, unfinished })
     }
 
     fn goal(&self, mode: u32) -> Option<Goal> {

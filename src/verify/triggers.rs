@@ -1,6 +1,8 @@
 //! The instructions that A0 must not run, and the replacements that only change their fields.
 
 use super::{lds, matrix};
+use crate::address::Offset;
+use crate::analysis::Facts;
 use crate::isa::field::{global, hwreg, sop, tensor, vop3, vop3p};
 use crate::isa::{Class, Format, Inst, Op, Sreg, Value, op, source};
 use crate::{Families, Family};
@@ -129,6 +131,28 @@ pub const MULTICAST_MASK: u32 = 0xffff;
 
 pub fn mask_register(tensor_load: &Inst) -> Sreg {
     Sreg(tensor_load.get(tensor::GROUP1) as u8 & 0x7f)
+}
+
+/// The mask registers that the output has left cleared, each with the original's load that did so.
+#[derive(Default)]
+pub struct ClearedMasks(Vec<(Sreg, Offset)>);
+
+impl ClearedMasks {
+    pub fn note(&mut self, mask: Sreg, load: Offset) {
+        self.0.retain(|entry| entry.0 != mask);
+        self.0.push((mask, load));
+    }
+
+    /// Whether `mask` is zero at the load at `at`: still cleared, or so in the original already.
+    pub fn is_zero(&self, facts: &Facts, mask: Sreg, at: Offset) -> bool {
+        let is_kept_since = |load: Offset| {
+            let between = facts.function.leading_to(at).take_while(|&(before, _)| before >= load);
+            let mut untouched = between.take_while(|(_, inst)| !inst.scalar_effects().writes.contains(mask));
+            untouched.any(|(before, _)| before == load)
+        };
+        self.0.iter().any(|&(register, load)| register == mask && is_kept_since(load))
+            || facts.constant(mask, at).masked(MULTICAST_MASK) == Some(0)
+    }
 }
 
 /// Whether `new` is `old` with only such fields changed as a family may change.

@@ -118,6 +118,11 @@ fn a_multicast_mask_that_is_not_cleared_or_not_put_back() {
     good.with_field("s_pack_hh", sop::SSRC1, 5).is_caught(OTHER_WORK);
     good.without("s_wait_alu").is_caught("needs a wait for the SGPR");
     good.without("s_mov_b32 s4").is_caught("s4 is overwritten");
+
+    let load = "tensor_load_to_lds s[0:3], s[4:11]";
+    let good = Output::of(&format!("{load}\n{load}\ns_or_b32 s4, s4, s20\n{load}"));
+    let second_clear = good.find("s_or_b32").0 + 4;
+    good.with_words(second_clear, asm::s_nop(0).inst.words()).is_caught("is left");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::isa::field::{smem, sop};
 use crate::isa::{self, Class, Inst, Sreg, op, padding};
 use crate::verify::reader::{Cursor, Problem, drains_lds, is_delay, target};
 use crate::verify::sequence::{Accepted, Sequence};
-use crate::verify::triggers::{MULTICAST_MASK, is_variant, mask_register, trigger};
+use crate::verify::triggers::{is_variant, mask_register, trigger};
 use crate::verify::{Pair, lds};
 use crate::{Families, Family};
 
@@ -98,9 +98,7 @@ impl Walk<'_, '_> {
     fn left(&self, at: Offset, inst: &Inst, cursor: Cursor) -> Option<Family> {
         trigger(inst, self.shared.families).filter(|family| match family {
             Family::SetregMode => cursor.v_nops < 2,
-            Family::TensorMulticast => {
-                self.facts.constant(mask_register(inst), at).masked(MULTICAST_MASK) != Some(0)
-            }
+            Family::TensorMulticast => !self.cleared_masks.is_zero(&self.facts, mask_register(inst), at),
             _ => true,
         })
     }
@@ -116,6 +114,8 @@ impl Walk<'_, '_> {
         let (place, next) = (Pair { old: self.function.start + at, new: cursor.at }, at + old.size());
         if let Some(family) = self.left(at, new, *cursor) {
             self.report(at, place.new, Some(family), format!("`{new}` is left"));
+        } else if new.op() == op::TENSOR_LOAD_TO_LDS {
+            self.cleared_masks.note(mask_register(new), at);
         }
         self.copied(at, next, place.new);
         cursor.pass(new);
@@ -183,9 +183,12 @@ impl Walk<'_, '_> {
             Sequence { program, facts, families, site, replaced, earlier, live_scalars, live_vgprs };
         let recorded = self.reader.steps.len();
         let checked = sequence.check(&mut self.reader, *cursor);
-        let Accepted { cursor: behind, vgprs, has_lds_in_flight, unfinished } =
+        let Accepted { cursor: behind, vgprs, has_lds_in_flight, cleared_mask, unfinished } =
             checked.inspect_err(|_| self.reader.steps.truncate(recorded))?;
         (*cursor, self.unfinished, self.walked.vgprs) = (behind, unfinished, self.walked.vgprs.max(vgprs));
+        if let Some(mask) = cleared_mask {
+            self.cleared_masks.note(mask, site);
+        }
         Ok(has_lds_in_flight)
     }
 

@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 use self::counterparts::stands_for;
 use super::reader::{Cursor, Problem, Reader, Step};
 use super::sequence::Unfinished;
-use super::triggers::{trigger, writes_mode};
+use super::triggers::{ClearedMasks, trigger, writes_mode};
 use super::{Finding, Pair, hazards};
 use crate::address::{Addr, Offset};
 use crate::analysis::{Control, Facts, Function, Program};
@@ -65,6 +65,7 @@ struct Walk<'w, 'a> {
     /// Forks at jumps through registers, and where they lead.
     indirect: Vec<(usize, Offset)>,
     unfinished: Option<Box<Unfinished>>,
+    cleared_masks: ClearedMasks,
     cluster_result_is_read: OnceCell<bool>,
     walked: Walked,
 }
@@ -84,6 +85,7 @@ impl Walker<'_, '_> {
             roots: Vec::new(),
             indirect: Vec::new(),
             unfinished: None,
+            cleared_masks: ClearedMasks::default(),
             cluster_result_is_read: OnceCell::new(),
             walked: Walked::default(),
         };
@@ -127,7 +129,7 @@ impl Walk<'_, '_> {
                 None if started.insert((at, cursor.at)) => self.roots.push((at, first)),
                 None => continue,
             }
-            self.unfinished = None;
+            (self.unfinished, self.cleared_masks) = Default::default();
             if let Err(Problem { at: new, text }) = self.path(&mut at, &mut cursor) {
                 let family = trigger(&self.function.inst(at), self.shared.families);
                 self.report(at, new, family, text);
