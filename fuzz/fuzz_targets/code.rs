@@ -15,6 +15,7 @@ static TEMPLATE: LazyLock<Vec<u8>> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|code: &[u8]| {
-    let object = hotswap_fuzz::overwritten(&TEMPLATE, &CODE_END.to_le_bytes(), &code[..code.len().min(SIZE) / 4 * 4]);
+    let object =
+        hotswap_fuzz::overwritten(&TEMPLATE, &CODE_END.to_le_bytes(), &code[..code.len().min(SIZE) / 4 * 4]);
     hotswap_fuzz::rewrite_twice(&object, Default::default());
 });

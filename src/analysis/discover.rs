@@ -221,7 +221,7 @@ fn join<'a>(
                 continue;
             };
             if spans[other].run == spans[index].run
-                && target - spans[other].start < spans[other].bytes.len() as i64
+                && (0..spans[other].bytes.len() as i64).contains(&(target - spans[other].start))
             {
                 last[index.min(other)] = last[index.min(other)].max(index.max(other));
                 reached[other] = reached[other].max(target.offset(1));

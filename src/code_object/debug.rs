@@ -28,7 +28,9 @@ fn is_debug(section: &Section) -> bool {
 }
 
 fn empty(elf: &Elf, plan: &mut FilePlan, which: impl Fn(&Section) -> bool) {
-    for (index, _) in elf.sections.iter().enumerate().filter(|(_, section)| which(section)) {
+    for (index, _) in
+        elf.sections.iter().enumerate().filter(|(_, section)| section.goes_by_name() && which(section))
+    {
         plan.replace(index, Vec::new());
     }
 }

@@ -63,6 +63,11 @@ impl Section<'_> {
         self.is_loaded() && self.has_flag(elf::SHF_EXECINSTR)
     }
 
+    /// Whether only its name says what it holds. No other section is replaced because of its name.
+    pub(super) fn goes_by_name(&self) -> bool {
+        matches!(self.kind(), elf::SHT_PROGBITS | elf::SHT_NOTE) && !self.is_code()
+    }
+
     pub(super) fn has_flag(&self, flag: elf::SectionFlags) -> bool {
         self.header.sh_flags.get(LE).contains(flag)
     }
@@ -151,7 +156,10 @@ impl<'a> Elf<'a> {
     }
 
     pub fn section_named(&self, name: &str) -> Option<(usize, &Section<'a>)> {
-        self.sections.iter().enumerate().find(|(_, section)| section.name == name.as_bytes())
+        self.sections
+            .iter()
+            .enumerate()
+            .find(|(_, section)| section.name == name.as_bytes() && section.goes_by_name())
     }
 
     /// Code is chosen by flags, never by name.
@@ -214,6 +222,9 @@ fn sections<'a>(header: &Header, bytes: &'a [u8]) -> Result<Vec<Section<'a>>, Er
         Ok(section)
     };
     let sections: Vec<_> = table.iter().map(read).collect::<Result<_, _>>()?;
+
+    let is_null = |first: &Section| pod::bytes_of(first.header).iter().all(|&byte| byte == 0);
+    require(sections.first().is_some_and(is_null), "its first section header is not all zeros")?;
 
     // Overlap would let one byte be code and data at once, or multiply the output's size.
     let mut in_file: Vec<_> = sections.iter().filter(|section| !section.bytes.is_empty()).collect();

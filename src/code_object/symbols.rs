@@ -55,7 +55,8 @@ pub(super) fn read<'a>(
     let mut earlier_descriptors = HashSet::default();
     for table in elf.sections.iter().filter(|section| is_table(section)) {
         earlier_descriptors.extend(kernels.iter().map(|kernel: &Kernel| kernel.descriptor_address));
-        let names = elf.sections[table.link()].bytes;
+        let names = Some(&elf.sections[table.link()]).filter(|names| names.kind() == elf::SHT_STRTAB);
+        let names = names.ok_or_else(|| table.error("is not linked to a string table"))?.bytes;
         for symbol in table.entries::<RawSymbol>()? {
             let kind = match symbol.st_info.st_type() {
                 elf::STT_FUNC => SymbolKind::Function,

@@ -40,7 +40,7 @@ fn a_damaged_header_is_named() {
     let (text, symbols) = (section_header(&object, ".text"), section_header(&object, ".symtab"));
     let (dynamic, load) = (program_header(&object, elf::PT_DYNAMIC), program_header(&object, elf::PT_LOAD));
     let huge = &(u64::MAX - 8).to_le_bytes();
-    let cases: [(usize, &[u8], &str); 14] = [
+    let cases: [(usize, &[u8], &str); 16] = [
         (1, b"X", "ELF magic"),
         (4, &[1], "class is not 64-bit"),
         (5, &[2], "byte order"),
@@ -52,6 +52,8 @@ fn a_damaged_header_is_named() {
         (text + 16, huge, "`.text` runs past the end of the address space"),
         (symbols + 24, &object[text + 24..][..8], "overlaps"),
         (symbols + 40, &[99], "`.symtab` has sh_link 99"),
+        (symbols + 40, &[1], "`.symtab` is not linked to a string table"),
+        (section_header(&object, ".note") - 64 + 24, huge, "first section header is not all zeros"),
         (dynamic + 8, huge, "(type 0x2) runs past the end of the file"),
         (load + 40, &[1, 0, 0], "p_filesz above p_memsz"),
         (load + 16, &[0, 0, 1], "not in address order"),
@@ -105,6 +107,16 @@ fn relocations_that_are_not_understood_are_not_passed_on() {
 }
 
 #[test]
+fn a_table_is_not_dropped_for_having_the_name_of_debug_information() {
+    let mut case = kernel("site\nfinish", ".section .debug_info\n.long 8, -1, -1");
+    let (from, to) = (section_header(&case.input, ".debug_info"), section_header(&case.input, ".strtab"));
+    case.input.copy_within(from..from + 4, to);
+    let rewritten = case.rewritten();
+    assert!(rewritten.report.warnings[0].message.starts_with("dropped the debug information"));
+    assert!(rewritten.shift("k") > 0);
+}
+
+#[test]
 fn code_that_ends_inside_an_instruction_is_located() {
     for cut in [".long 0xbe8000ff", ".long 0xd8dc0301", ".long 0xbe8001fe, 1", ".short 0x1234"] {
         kernel("site\nfinish", &format!("function f\n{cut}"))
@@ -122,7 +134,9 @@ fn a_word_of_no_format_is_located() {
 
 #[test]
 fn a_branch_into_an_instruction_or_out_of_the_code_is_refused() {
-    for branch in ["s_branch 1", "s_branch 1000", "s_branch -1000", "s_call_i64 s[30:31], 1"] {
+    for branch in
+        ["s_branch 1", "s_branch 1000", "s_branch -1000", "s_branch -30000", "s_call_i64 s[30:31], 1"]
+    {
         kernel(&format!("{branch}\nsite\nfinish"), "").is_refused("not the start of an instruction");
     }
 }
