@@ -8,4 +8,5 @@ mod hosts;
 mod kpack;
 mod scratch;
 mod trees;
+mod verify;
 mod wheels;

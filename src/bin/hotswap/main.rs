@@ -15,6 +15,7 @@ mod rewrite;
 mod run;
 mod source;
 mod summary;
+mod verify;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -51,6 +52,7 @@ enum Command {
     Doctor(doctor::Args),
     Inspect(inspect::Args),
     Rewrite(rewrite::Args),
+    Verify(verify::Args),
     Diff(diff::Args),
     Extract(extract::Args),
     Families(families::Args),
@@ -79,6 +81,7 @@ fn run(Cli { command, controls }: Cli) -> anyhow::Result<ExitCode> {
         Command::Doctor(args) => doctor::run(args, &controls),
         Command::Inspect(args) => inspect::run(args, &session()?),
         Command::Rewrite(args) => rewrite::run(args, &session()?),
+        Command::Verify(args) => verify::run(args, &session()?),
         Command::Diff(args) => diff::run(args, &session()?),
         Command::Extract(args) => extract::run(args, &session()?),
         Command::Families(args) => families::run(args),
