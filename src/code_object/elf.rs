@@ -225,6 +225,8 @@ fn sections<'a>(header: &Header, bytes: &'a [u8]) -> Result<Vec<Section<'a>>, Er
 
     let is_null = |first: &Section| pod::bytes_of(first.header).iter().all(|&byte| byte == 0);
     require(sections.first().is_some_and(is_null), "its first section header is not all zeros")?;
+    let names = sections.get(usize::from(header.e_shstrndx.get(LE).0));
+    require(names.is_some_and(|names| names.kind() == elf::SHT_STRTAB), "e_shstrndx names no string table")?;
 
     // Overlap would let one byte be code and data at once, or multiply the output's size.
     let mut in_file: Vec<_> = sections.iter().filter(|section| !section.bytes.is_empty()).collect();

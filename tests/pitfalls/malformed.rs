@@ -40,7 +40,7 @@ fn a_damaged_header_is_named() {
     let (text, symbols) = (section_header(&object, ".text"), section_header(&object, ".symtab"));
     let (dynamic, load) = (program_header(&object, elf::PT_DYNAMIC), program_header(&object, elf::PT_LOAD));
     let huge = &(u64::MAX - 8).to_le_bytes();
-    let cases: [(usize, &[u8], &str); 16] = [
+    let cases: [(usize, &[u8], &str); 17] = [
         (1, b"X", "ELF magic"),
         (4, &[1], "class is not 64-bit"),
         (5, &[2], "byte order"),
@@ -54,6 +54,7 @@ fn a_damaged_header_is_named() {
         (symbols + 40, &[99], "`.symtab` has sh_link 99"),
         (symbols + 40, &[1], "`.symtab` is not linked to a string table"),
         (section_header(&object, ".note") - 64 + 24, huge, "first section header is not all zeros"),
+        (section_header(&object, ".shstrtab") + 4, &[1], "e_shstrndx names no string table"),
         (dynamic + 8, huge, "(type 0x2) runs past the end of the file"),
         (load + 40, &[1, 0, 0], "p_filesz above p_memsz"),
         (load + 16, &[0, 0, 1], "not in address order"),
