@@ -139,7 +139,7 @@ fn scan<'a>(object: &CodeObject, span: &Span<'a>, filter: &Filter) -> Result<Fun
         function.marks.reserve(stop / 48);
         let mut terminator_end = None;
         let end = isa::scan(span.bytes, stop, filter, &mut function.starts.0, |at, inst| {
-            function.marks.push(Mark { at: Offset(at), op: inst.op(), simm16: inst.words()[0] as u16 });
+            function.marks.push(Mark::new(Offset(at), &inst));
         });
         let mut end = end.map_err(|(at, error)| {
             let address = span.start + Offset(at);

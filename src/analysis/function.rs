@@ -45,6 +45,13 @@ pub struct Mark {
     pub simm16: u16,
 }
 
+impl Mark {
+    #[inline]
+    pub(super) fn new(at: Offset, inst: &Inst) -> Self {
+        Self { at, op: inst.op(), simm16: inst.words()[0] as u16 }
+    }
+}
+
 /// A place where control may come in from outside the function.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
@@ -144,6 +151,11 @@ impl Function<'_> {
     /// Whether control may arrive at `at` other than from the instruction before, computed jumps aside.
     pub fn is_label(&self, at: Offset) -> bool {
         self.labels.contains(at)
+    }
+
+    /// Whether a label lies after the instruction at `from`, up to and including `to`.
+    pub(super) fn has_label_within(&self, from: Offset, to: Offset) -> bool {
+        (from.0 + 4..=to.0).step_by(4).any(|at| self.is_label(Offset(at)))
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! The wave's modes at each instruction: VGPR banks, float modes and the scheduling mode.
 
 use super::graph::Exits;
-use super::{EntryKind, Facts, Function, Mark, Program};
+use super::{Control, EntryKind, Facts, Function, Mark, Program};
 use crate::address::Offset;
 use crate::code_object::Kernel;
 use crate::isa::{Banks, Operand, Role, Value, Vgpr, op};
@@ -234,6 +234,7 @@ pub(super) fn at_boundaries(program: &Program) -> Modes {
 }
 
 /// The modes of one function: each entry holds from its offset up to the next.
+#[derive(Default)]
 pub(super) struct ModeTable(smallvec::SmallVec<[(Offset, Modes); 1]>);
 
 impl ModeTable {
@@ -246,13 +247,12 @@ impl ModeTable {
             EntryKind::Callable => facts.boundary.modes(),
         };
 
-        // Most functions never change a mode, and need no flow graph.
-        let first = at_entry(function.entries[0].kind);
-        if function.entries.iter().all(|entry| at_entry(entry.kind) == first)
-            && (!function.shares_waves() || facts.boundary.modes() == first)
-            && (0..function.marks.len()).all(|index| first.after(function, index) == first)
+        let usual = at_entry(function.entries[0].kind);
+        if function.entries.iter().all(|entry| at_entry(entry.kind) == usual)
+            && (!function.shares_waves() || facts.boundary.modes() == usual)
+            && let Some(table) = Self::without_graph(function, usual)
         {
-            return Self([(Offset(0), first)].into());
+            return table;
         }
 
         let graph = facts.graph();
@@ -267,21 +267,45 @@ impl ModeTable {
         let starts =
             graph.forward(at_entry, transfer, |old, new| std::mem::replace(old, old.join(*new)) != *old);
 
-        let mut table = smallvec::SmallVec::<[(Offset, Modes); 1]>::new();
-        let mut record = |at, modes| {
-            if table.last().is_none_or(|last| last.1 != modes) {
-                table.push((at, modes));
-            }
-        };
+        let mut table = Self::default();
         for (id, mut modes) in graph.ids().zip(starts.into_iter().flatten()) {
-            record(graph[id].range.start, modes);
-            for index in marks(id) {
-                modes = modes.after(function, index);
-                // Any offset within the instruction serves as the start of what follows it.
-                record(function.marks[index].at + 1, modes);
-            }
+            table.record(graph[id].range.start, modes);
+            marks(id).for_each(|index| modes = table.step(function, index, modes));
         }
-        Self(table)
+        table
+    }
+
+    /// Compiled code is back in its `usual` modes at every branch and label, and then needs no flow graph.
+    fn without_graph(function: &Function, usual: Modes) -> Option<Self> {
+        let (mut table, mut modes, mut since) = (Self([(Offset(0), usual)].into()), usual, Offset(0));
+        for (index, mark) in function.marks.iter().enumerate() {
+            let may_join = || {
+                !function.open.is_empty()
+                    || Control::of(mark.op).is_some()
+                    || function.has_label_within(since, mark.at)
+            };
+            if modes != usual && may_join() {
+                return None;
+            }
+            (modes, since) = (table.step(function, index, modes), mark.at);
+        }
+        (modes == usual || !function.has_label_within(since, function.size())).then_some(table)
+    }
+
+    #[inline(always)]
+    fn step(&mut self, function: &Function, index: usize, before: Modes) -> Modes {
+        let after = before.after(function, index);
+        if after != before {
+            // Any offset within the instruction serves as the start of what follows it.
+            self.0.push((function.marks[index].at + 1, after));
+        }
+        after
+    }
+
+    fn record(&mut self, at: Offset, modes: Modes) {
+        if self.0.last().is_none_or(|last| last.1 != modes) {
+            self.0.push((at, modes));
+        }
     }
 
     /// A reader for ascending offsets from `at` on.

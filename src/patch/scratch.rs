@@ -8,7 +8,7 @@ use super::budget::Budget;
 use super::site::{Reason, Site};
 use super::waits::{SA_SDST, VA_SDST};
 use crate::address::Offset;
-use crate::analysis::{Function, Program};
+use crate::analysis::{Function, Program, find_dead_scalars};
 use crate::code_object::Demand;
 use crate::isa::{Arg, Encoded, Role, ScalarSet, Sreg, Vgpr, VgprSet, asm};
 
@@ -119,7 +119,10 @@ impl Site<'_, '_> {
                 self.budget()
                     .and_then(|_| aligned_run(available - self.context.program.shared_scalars(), count))
             };
-            aligned_run(dead(), count).map(|first| (first, false)).or_else(|| Some((unnamed()?, true)))?
+            let nearby =
+                find_dead_scalars(self.function(), self.at, |dead| aligned_run(available & dead, count));
+            let dead = nearby.or_else(|| aligned_run(dead(), count));
+            dead.map(|first| (first, false)).or_else(|| Some((unnamed()?, true)))?
         } else {
             let idle = aligned_run(available - facts.named_scalars(), count)
                 .or_else(|| aligned_run(dead() - facts.memory_scalars(), count));
