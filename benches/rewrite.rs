@@ -12,6 +12,7 @@ use std::time::Duration;
 use clap::Parser;
 use common::{Baseline, Selection, best_of};
 use hotswap_support::{CorpusObject, corpus};
+use hotswap_tool::verify::verify;
 use hotswap_tool::{Options, Outcome, Target, rewrite};
 
 const SMALL_BYTES: usize = 64 << 10;
@@ -38,8 +39,12 @@ struct Sample {
 
 type Work = fn(&Bench, &[Sample]) -> Option<String>;
 
-const WORK: &[(&str, Work)] =
-    &[("rewrite", Bench::whole), ("small", Bench::small), ("unchanged", Bench::unchanged)];
+const WORK: &[(&str, Work)] = &[
+    ("rewrite", Bench::whole),
+    ("small", Bench::small),
+    ("unchanged", Bench::unchanged),
+    ("verify", Bench::verify),
+];
 
 fn main() -> ExitCode {
     let bench = Bench::parse();
@@ -100,6 +105,14 @@ impl Bench {
 
     fn whole(&self, samples: &[Sample]) -> Option<String> {
         Some(self.against_llvm(samples, self.time(samples, |sample| self.rewrite(&sample.input.bytes))))
+    }
+
+    fn verify(&self, samples: &[Sample]) -> Option<String> {
+        let time = self.time(samples, |Sample { input, output }| {
+            let findings = verify(&input.bytes, output, self.options.families).unwrap();
+            assert!(findings.is_empty(), "{}: {}", input.path.display(), findings[0]);
+        });
+        Some(self.against_llvm(samples, time))
     }
 
     /// Each small object is timed among the others, so that it does not find the caches as it left them.

@@ -82,7 +82,7 @@ fn run_back(facts: &Facts, block: BlockId, to: Offset, live: &mut LiveVgprs) {
             if next >= block.range.end || !facts.exec_is_full(next) {
                 live.active_lanes |= &live.inactive_lanes;
             }
-            live.inactive_lanes = live.active_lanes.clone();
+            live.inactive_lanes = live.active_lanes;
         }
         step_back(inst, modes, live);
     }

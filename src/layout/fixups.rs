@@ -35,16 +35,30 @@ impl<'f, 'l, 'a, Put: FnMut(Addr, &[u32])> Fixups<'f, 'l, 'a, Put> {
     pub fn apply(layout: &'f Layout<'l, 'a>, index: usize, put: Put) -> Result<(), Error> {
         let (function, placed) = (&layout.program.functions[index], &layout.code.map.moves[index]);
         let mut fixups = Self { layout, index, function, placed, put };
-        let distances_change = !placed.shifts.is_empty() || layout.detours.has_trampolines_in(&placed.old);
+        let has_trampolines = layout.detours.has_trampolines_in(&placed.old);
+        // The code from `stretch` up to the first of `shifts` keeps its distances.
+        let (mut stretch, mut shifts) = (Offset(0), &placed.shifts[..]);
         for &mark in &function.marks {
+            while let Some((shift, later)) =
+                shifts.split_first().filter(|(shift, _)| shift.old <= mark.at + 1)
+            {
+                (stretch, shifts) = (shift.old, later);
+            }
+            let is_in_stretch = |at| stretch <= at && shifts.first().is_none_or(|shift| at < shift.old);
             let done = match mark.op {
                 op::S_ADD_PC_I64 => fixups.add_pc(mark),
                 op::S_PREFETCH_INST_PC_REL | op::S_PREFETCH_DATA_PC_REL => {
                     fixups.prefetch(mark);
                     Some(())
                 }
-                _ if distances_change => fixups.branch(mark),
-                _ => Some(()),
+                _ => match function.branch_target(mark) {
+                    Some(target)
+                        if has_trampolines || !function.offset_of(target).is_none_or(is_in_stretch) =>
+                    {
+                        fixups.branch(mark, target)
+                    }
+                    _ => Some(()),
+                },
             };
             done.ok_or_else(|| fixups.too_far(mark.at))?;
         }
@@ -80,8 +94,7 @@ impl<'f, 'l, 'a, Put: FnMut(Addr, &[u32])> Fixups<'f, 'l, 'a, Put> {
     }
 
     #[inline]
-    fn branch(&mut self, mark: Mark) -> Option<()> {
-        let Some(target) = self.function.branch_target(mark) else { return Some(()) };
+    fn branch(&mut self, mark: Mark, target: Addr) -> Option<()> {
         let from = self.layout.position(self.index, mark.at);
         let word = aimed(self.function.word(mark.at), from, self.first_hop(mark.at, target))?;
         (self.put)(from, &[word]);

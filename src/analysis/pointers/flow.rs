@@ -37,12 +37,16 @@ pub(super) fn follow(
     function: &Function,
     builders: &[Builder],
     is_followed: &dyn Fn(&Builder) -> bool,
+    settled: &[Offset],
     jumps: &mut [Jump],
 ) -> Result<Findings, Error> {
     for round in 1.. {
-        let mut findings = solve(object, function, builders, is_followed, jumps);
+        let mut findings = solve(object, function, builders, is_followed, settled, jumps);
         let mut grew = false;
-        for jump in jumps.iter_mut().filter(|jump| is_indirect(&function.inst(jump.at))) {
+        for jump in jumps
+            .iter_mut()
+            .filter(|jump| is_indirect(&function.inst(jump.at)) && settled.binary_search(&jump.at).is_err())
+        {
             let (mut targets, unknown) = findings.jumps.remove(&jump.at).unwrap_or_default();
             let is_stray =
                 |&target| function.offset_of(target).is_some_and(|at| !function.starts_instruction(at));
@@ -74,13 +78,14 @@ fn solve(
     function: &Function,
     builders: &[Builder],
     is_followed: &dyn Fn(&Builder) -> bool,
+    settled: &[Offset],
     jumps: &[Jump],
 ) -> Findings {
     let convention = Modes::convention();
     let facts = Facts::new(object, function, jumps, &convention);
     let findings =
         Findings { builders: builders.iter().map(|_| Uses::default()).collect(), ..Findings::default() };
-    let flow = RefCell::new(Flow { facts: &facts, builders, is_followed, findings });
+    let flow = RefCell::new(Flow { facts: &facts, builders, is_followed, settled, findings });
     facts.graph().forward(
         |_| State::default(),
         |block, state| flow.borrow_mut().block(block, state),
@@ -93,6 +98,8 @@ struct Flow<'f, 'p, 'a> {
     facts: &'f Facts<'p, 'a>,
     builders: &'f [Builder],
     is_followed: &'f dyn Fn(&Builder) -> bool,
+    /// Jumps whose one target in the function is known already.
+    settled: &'f [Offset],
     findings: Findings,
 }
 
@@ -192,6 +199,7 @@ impl Step<'_, '_, '_, '_> {
                 index.map(|index| self.write_pc(Origin::Builder(index as u32)))
             }
             op::S_CALL_I64 => return self.write_pc(Origin::Call(self.at.0)),
+            op::S_SET_PC_I64 if self.flow.settled.binary_search(&self.at).is_ok() => return,
             op::S_SET_PC_I64 | op::S_SWAP_PC_I64 | op::S_RFE_I64 => return self.jump(),
             _ if self.state.is_empty() => return,
             op::S_MOV_B32 | op::S_MOV_B64 | op::V_MOV_B32 | op::V_MOV_B64 | op::V_READFIRSTLANE_B32 => {

@@ -126,44 +126,56 @@ fn resolve_function(
         return Ok(());
     }
 
-    // Compiled code mostly builds an address in two instructions, to call it on the spot or to reach
-    // data. Only what is left unexplained after that needs following through the function.
+    // Compiled code mostly builds an address to jump to it on the spot, or to reach data. Only what
+    // is left unexplained after that needs following through the function.
+    let mut computed = Vec::new();
+    for jump in &mut jumps {
+        if let Some((index, target)) = target::built_on_the_spot(function, &builders, jump.at) {
+            builders[index].meaning = Meaning::Code(target);
+            *jump = Jump::to(jump.at, target);
+        } else if target::is_computed(function, jump.at)
+            || !jump.is_return(function) && target::is_sum(function, jump.at)
+        {
+            computed.push(jump.at);
+            needs_flow = true;
+        } else {
+            needs_flow |= !builders.is_empty() && !jump.is_return(function);
+        }
+    }
     let value = |builder: &Builder| {
         builder.addend.map(|addend| (function.start + builder.at).offset(4).offset(addend))
     };
-    let mut computed = Vec::new();
-    for jump in &mut jumps {
-        let maker = target::maker(function, jump.at);
-        let direct =
-            maker.and_then(|(at, _)| builders.binary_search_by_key(&at, |builder| builder.at + 4).ok());
-        match direct.and_then(|index| Some((index, value(&builders[index])?))) {
-            Some((index, target)) if function.offset_of(target).is_none() => {
-                builders[index].meaning = Meaning::Code(target);
-                *jump = Jump::to(jump.at, target);
-            }
-            _ if maker.is_some_and(|(_, inst)| target::is_arithmetic(&inst))
-                || !jump.is_return(function) && target::is_sum(function, jump.at) =>
-            {
-                computed.push(jump.at);
-                needs_flow = true;
-            }
-            _ => needs_flow |= !builders.is_empty() && !jump.is_return(function),
-        }
-    }
     let is_data = |builder: &Builder| value(builder).is_some_and(|value| object.section_at(value).is_none());
     needs_flow |= builders.iter().any(|builder| builder.meaning == Meaning::Fixed && !is_data(builder));
 
     jumps.extend(function.jumps.iter().cloned());
     jumps.sort_by_key(|jump| jump.at);
     if needs_flow {
+        // A long branch leaves its target in a register, and thousands of them would pile up at every label.
+        let label = |builder: &Builder| match builder.meaning {
+            Meaning::Code(target) => function.offset_of(target).map(|_| target),
+            _ => None,
+        };
         // Addresses of data are most of what there is to follow, and matter only to a jump that nothing else explains.
-        let mut found = flow::follow(object, function, &builders, &|builder| !is_data(builder), &mut jumps)?;
-        if builders.iter().any(is_data) && jumps.iter().any(|jump| jump.is_unexplained(function)) {
-            found = flow::follow(object, function, &builders, &|_| true, &mut jumps)?;
+        let settled =
+            jumps.iter().filter(|jump| !jump.leaves(function)).map(|jump| jump.at).collect::<Vec<_>>();
+        let mut follow = |all: bool| {
+            let is_followed = |builder: &Builder| label(builder).is_none() && (all || !is_data(builder));
+            let found = flow::follow(object, function, &builders, &is_followed, &settled, &mut jumps)?;
+            Ok::<_, Error>((found, jumps.iter().any(|jump| jump.is_unexplained(function))))
+        };
+        let (mut found, mut is_unexplained) = follow(false)?;
+        if is_unexplained && builders.iter().any(is_data) {
+            (found, is_unexplained) = follow(true)?;
         }
         for (builder, uses) in builders.iter_mut().zip(found.builders) {
-            builder.meaning =
-                meaning::decide(object, function.start + builder.at + Offset(4), uses, requests);
+            match label(builder) {
+                Some(target) => requests.extend(is_unexplained.then_some(Request::Enter(target))),
+                None => {
+                    builder.meaning =
+                        meaning::decide(object, function.start + builder.at + Offset(4), uses, requests)
+                }
+            }
         }
         requests.extend(found.escaped_returns.into_iter().map(Request::Enter));
         computed.retain(|&at| {

@@ -1,24 +1,77 @@
 //! What the instructions just before an indirect jump say of its target.
 
-use super::scalar;
-use crate::address::Offset;
+use super::{Builder, scalar};
+use crate::address::{Addr, Offset};
 use crate::analysis::{Control, Function};
-use crate::isa::{Class, Inst, Operand, ScalarSet, Slot, Value, op};
+use crate::isa::{Class, Inst, Operand, ScalarSet, Slot, Sreg, Value, op};
 
 /// How many instructions before a jump are searched for what made its target.
 const LOOK_BACK: usize = 24;
 /// The same, across labels and copies.
 const LONG_LOOK_BACK: usize = 128;
 
-/// The instruction that last wrote the target of the jump at `at`, if it is close by.
-pub(super) fn maker(function: &Function, at: Offset) -> Option<(Offset, Inst)> {
-    let pair = ScalarSet::range(scalar(&function.inst(at), Slot::Src0)?, 2);
-    function.leading_to(at).take(LOOK_BACK).find(|(_, inst)| inst.scalar_effects().writes.intersects(pair))
+/// The builder that makes the target of the jump at `at` by adding constants in the straight code
+/// before it, and that target. A call within the function does not count: its return needs following.
+pub(super) fn built_on_the_spot(
+    function: &Function,
+    builders: &[Builder],
+    at: Offset,
+) -> Option<(usize, Addr)> {
+    let index = builders.partition_point(|builder| builder.at < at).checked_sub(1)?;
+    let (Builder { at: start, pair, .. }, jump) = (builders[index], function.inst(at));
+    if scalar(&jump, Slot::Src0) != Some(pair)
+        || (at - start) as usize > 8 * LOOK_BACK
+        || function.has_label_within(start, at)
+    {
+        return None;
+    }
+    let (mut target, mut low_addend) = (function.start + start + Offset(4), None);
+    for (_, inst) in function.instructions(start + 4..at) {
+        let addend = |register| {
+            let mut values = inst.operands().map(|operand| operand.value);
+            match [values.next()?, values.next()?, values.next()?] {
+                [Value::Scalar(result), Value::Scalar(source), Value::Constant(addend)]
+                    if [result, source] == [register; 2] =>
+                {
+                    Some(addend as i64)
+                }
+                _ => None,
+            }
+        };
+        match (inst.op(), low_addend.take()) {
+            (op::S_ADD_NC_U64, None) => target = target.offset(addend(pair)?),
+            (op::S_SUB_NC_U64, None) => target = target.offset(addend(pair)?.wrapping_neg()),
+            (op::S_ADD_CO_U32, None) => low_addend = Some(addend(pair)?),
+            (op::S_ADD_CO_CI_U32, Some(low)) => target = target.offset(addend(pair + 1)? << 32 | low),
+            (op, None) if Control::of(op).is_none() && !names(&inst, pair) => {}
+            _ => return None,
+        }
+    }
+    let is_sound = match function.offset_of(target) {
+        Some(label) => jump.op() == op::S_SET_PC_I64 && function.starts_instruction(label),
+        None => true,
+    };
+    (is_sound && low_addend.is_none()).then_some((index, target))
 }
 
-pub(super) fn is_arithmetic(inst: &Inst) -> bool {
-    inst.op().class() == Class::Salu
-        && !matches!(inst.op(), op::S_MOV_B32 | op::S_MOV_B64 | op::S_CSELECT_B32 | op::S_CSELECT_B64)
+fn names(inst: &Inst, pair: Sreg) -> bool {
+    let effects = inst.scalar_effects();
+    (effects.reads | effects.writes).intersects(ScalarSet::range(pair, 2))
+}
+
+/// Whether scalar arithmetic close by last wrote the target of the jump at `at`.
+pub(super) fn is_computed(function: &Function, at: Offset) -> bool {
+    let Some(pair) = scalar(&function.inst(at), Slot::Src0) else { return false };
+    let mut earlier = function.leading_to(at).take(LOOK_BACK).map(|(_, inst)| inst);
+    earlier.find(|inst| inst.scalar_effects().writes.intersects(ScalarSet::range(pair, 2))).is_some_and(
+        |maker| {
+            maker.op().class() == Class::Salu
+                && !matches!(
+                    maker.op(),
+                    op::S_MOV_B32 | op::S_MOV_B64 | op::S_CSELECT_B32 | op::S_CSELECT_B64
+                )
+        },
+    )
 }
 
 /// Whether, on the path that falls into the jump at `at`, its target is the sum of two registers.

@@ -57,7 +57,7 @@ impl Undrained {
     }
 
     pub fn join(&mut self, other: &Self) -> bool {
-        let before = (self.accumulators.len(), self.registers.sources.clone());
+        let before = (self.accumulators.len(), self.registers.sources);
         other.accumulators.iter().for_each(|&result| self.add_accumulator(result));
         self.registers.results |= &other.registers.results;
         self.registers.sources |= &other.registers.sources;
