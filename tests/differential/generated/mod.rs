@@ -4,11 +4,9 @@ mod sites;
 mod writer;
 
 use hotswap_interpreter::{End, Launch, Program, Stepping, Trace};
-use hotswap_tool::{Error, rewrite};
+use hotswap_tool::{Error, Options, rewrite};
 use rayon::prelude::*;
 use writer::Writer;
-
-use crate::options;
 
 /// Returns whether the program was refused, which only one that is hard on purpose may be.
 fn check(seed: u64) -> Result<bool, String> {
@@ -19,9 +17,11 @@ fn check(seed: u64) -> Result<bool, String> {
         format!("{path}: {what}")
     };
     let object = kernel.assemble();
-    let output = match rewrite(&object, &options()) {
+    let output = match rewrite(&object, &Options::default()) {
         Ok(outcome) => outcome.rewritten.map_or_else(|| object.clone(), |image| image.to_vec()),
-        Err(Error::Refused(_)) if is_hard => return Ok(true),
+        Err(Error::Refused(refusal)) if is_hard && !refusal.reason.contains("fails its check") => {
+            return Ok(true);
+        }
         Err(error) => return Err(fail(error.to_string())),
     };
     let (original, rewritten) = (Program::load(&object), Program::load(&output));
@@ -36,7 +36,7 @@ fn check(seed: u64) -> Result<bool, String> {
                 .map_err(|mismatch| fail(format!("{stepping:?}: {mismatch:?}")))?;
         }
     }
-    match rewrite(&output, &options()) {
+    match rewrite(&output, &Options::default()) {
         Ok(again) if again.rewritten.is_none() => Ok(false),
         again => Err(fail(format!(
             "a second rewrite gives {:?}",

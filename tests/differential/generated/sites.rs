@@ -10,7 +10,7 @@ impl Writer {
     pub fn bystander(&mut self) {
         let [a, b, c] = [(); 3].map(|()| self.vgprs(1));
         let (sgpr, other, pair) = (self.sgprs(1), self.sgprs(1), self.vgprs(2));
-        match self.random.u8(..12) {
+        match self.random.u8(..13) {
             0 => self.alu(&[a, b, c], format!("v_xor_b32 {a}, {b}, {c}")),
             1 => self.alu(&[a, b, c], format!("v_fma_f32 {a}, {b}, {c}, {a}")),
             2 => self.alu(&[a, b, c], format!("v_cndmask_b32 {a}, {b}, {c}, vcc_lo")),
@@ -18,7 +18,16 @@ impl Writer {
             4 => self.alu(&[a, b], format!("v_exp_f32 {a}, {b}\nv_nop")),
             5 => self.alu(&[a, sgpr], format!("v_writelane_b32 {a}, {sgpr}, 5")),
             6 => self.alu(&[a, sgpr], format!("v_readlane_b32 {sgpr}, {a}, 17")),
-            7 => self.alu(&[sgpr, other], format!("s_add_co_ci_u32 {sgpr}, {sgpr}, {other}")),
+            7 | 12 => {
+                let operation = self.pick([
+                    "s_add_co_ci_u32",
+                    "s_cselect_b32",
+                    "s_or_b32",
+                    "s_xnor_b32",
+                    "s_pack_lh_b32_b16",
+                ]);
+                self.alu(&[sgpr, other], format!("{operation} {sgpr}, {sgpr}, {other}"));
+            }
             8 => self.alu(&[a, b], format!("v_mov_b32 {a}, {b} row_ror:3")),
             9 => self
                 .memory(&[pair, ADDRESS], format!("global_load_b64 {pair}, {ADDRESS}, s[0:1] offset:4096")),

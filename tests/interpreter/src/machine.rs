@@ -59,6 +59,8 @@ pub(crate) struct Machine<'a> {
     pub usage: Usage,
     /// The address after the last write to MODE.
     pub after_mode_write: Option<u64>,
+    /// The SGPRs that hold, or were computed from, a multicast mask that a tensor load has read.
+    pub used_masks: u128,
     pub program: &'a Program,
 }
 
@@ -83,6 +85,7 @@ impl<'a> Machine<'a> {
             step,
             usage,
             after_mode_write: None,
+            used_masks: 0,
             program,
         }
     }
@@ -110,7 +113,25 @@ impl<'a> Machine<'a> {
         // An instruction that reads nothing could be taken for an inserted twin. Its readers vouch for it.
         let is_constant = self.usage.reads.is_empty() && self.step.branch.is_none();
         self.step.replaceable |= is_constant || self.usage.unit == Unit::Nop;
+        self.follow_masks();
         Ok(self.step)
+    }
+
+    /// A rewrite may leave a mask cleared while only scalar arithmetic and tensor loads see it. Whatever
+    /// else reads a value that came from it is still compared.
+    fn follow_masks(&mut self) {
+        if self.used_masks == 0 {
+            return;
+        }
+        let sgprs = |registers: &[usize]| {
+            registers.iter().fold(0, |set, &code| set | 1u128.unbounded_shl(code as u32))
+        };
+        let (reads, writes) = (sgprs(&self.usage.reads), sgprs(&self.usage.writes));
+        if self.usage.unit == Unit::Salu && self.used_masks & reads != 0 {
+            (self.step.replaceable, self.used_masks) = (true, self.used_masks | writes);
+        } else {
+            self.used_masks &= !writes;
+        }
     }
 
     fn execute(&mut self, inst: &Instruction) -> Result<(), End> {

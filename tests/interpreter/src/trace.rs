@@ -133,6 +133,8 @@ impl<'a> Trace<'a> {
     ) -> Result<Run<'b>, Mismatch> {
         let mut machine = Machine::new(program, stepping, launch);
         let (mut next, mut gap, mut last_match) = (0, 0, machine.wave.pc);
+        // A run that has lost step also loses its excuses, so a hazard counts only once the next event matches.
+        let mut hazard = None;
         let mut awaited: Vec<&Output> = Vec::new();
         let end = loop {
             let event = self.events.get(next);
@@ -150,14 +152,15 @@ impl<'a> Trace<'a> {
             let is_new = |found: &&Finding| {
                 found.hazard.is_repaired() || !self.hazards.contains(&(next, found.hazard))
             };
-            if let Some(&finding) = machine.findings[known..].iter().find(is_new) {
-                return Err(Mismatch::Hazard(finding));
-            }
+            hazard = hazard.or(machine.findings[known..].iter().find(is_new).copied());
             gap += 1;
             for vgpr in machine.written_vgprs() {
                 awaited.retain(|output| output.vgpr != vgpr || !output.is_in(&machine.wave));
             }
             if let Some(event) = event.filter(|event| event.digest == step.digest) {
+                if let Some(finding) = hazard {
+                    return Err(Mismatch::Hazard(finding));
+                }
                 if let Some(output) = awaited.drain(..).find(|output| !output.is_in(&machine.wave)) {
                     return Err(Mismatch::Output(output.address, output.vgpr));
                 }
@@ -179,6 +182,7 @@ impl<'a> Trace<'a> {
                     Inst::decode(self.program.code_at(event.address).unwrap()).unwrap().to_string();
                 Err(Mismatch::Missed { address: event.address, instruction, last_match })
             }
+            _ if let Some(finding) = hazard => Err(Mismatch::Hazard(finding)),
             _ if !ends_alike => Err(Mismatch::Stopped(end, run.wave.pc)),
             _ => self
                 .run

@@ -119,6 +119,20 @@ fn the_remaining_rules_hold() {
 }
 
 #[test]
+fn a_mask_may_stay_cleared_until_a_result_depends_on_it() {
+    for (operation, is_right) in [("s_lshr_b32 s20, s8, 16", true), ("s_lshr_b32 s20, s8, 15", false)] {
+        let [original, cleared] = ["", "s_pack_hh_b32_b16 s8, 0, s8"].map(|clear| {
+            load(&format!("s_or_b32 s8, s8, 0x8000; {clear}; tensor_load_to_lds s[4:7], s[8:15]; {operation}; v_mov_b32 v1, s20"))
+        });
+        let launch = Launch::default();
+        assert_eq!(
+            Trace::record(&original, &launch).replay(&cleared, Stepping::A0, &launch).is_ok(),
+            is_right
+        );
+    }
+}
+
+#[test]
 fn a_wrong_rewrite_is_caught() {
     let around = |site: &str| {
         load(&format!(

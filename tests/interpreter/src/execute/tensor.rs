@@ -29,6 +29,7 @@ impl Machine<'_> {
         let is_load = inst.op == op::TENSOR_LOAD_TO_LDS;
         if is_load {
             self.step.replaceable = true;
+            self.used_masks |= 1u128.unbounded_shl(inst.field(79, 72));
             self.fail_on_a0(words[4] & 0xFFFF != 0, End::Multicast)?;
             words[4] &= !0xFFFF;
         }
