@@ -1,6 +1,6 @@
 //! Where code goes when it grows, and how branches keep reaching.
 
-use hotswap_support::Kernel;
+use hotswap_support::{Kernel, Trigger};
 use hotswap_tool::{Families, Family, Placement};
 
 use crate::harness::{Case, kernel, kernels, named, symbol};
@@ -183,11 +183,9 @@ fn code_that_only_resembles_a_rewrite_is_rewritten() {
 
 /// An object with a site of each family that works on control flow or memory, and a call.
 fn with_many_families() -> Case {
-    let body = format!(
-        "{NEEDS_A_VGPR}{NEEDS_AN_SGPR}s_clause 0\ncluster_load_b32 v6, v0, s[4:5]\ns_wait_loadcnt 0
-         s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), 0\ns_add_pc_i64 lit(20)\nsite\ncall f
-         s_barrier_signal_isfirst -3\ns_barrier_wait -3\ns_monitor_sleep 0x8000\nfinish"
-    );
+    let families = ["clause", "cluster-load", "setreg-mode", "add-pc", "barrier-isfirst", "monitor-sleep"];
+    let sites = families.map(|family| Trigger::of(family).code).join("\n");
+    let body = format!("{NEEDS_A_VGPR}{NEEDS_AN_SGPR}site\ncall f\n{sites}\nfinish");
     kernel(&body, "function f\nvisit 1\nreturn")
 }
 

@@ -10,3 +10,4 @@ mod guest;
 mod launch;
 mod routes;
 mod threads;
+mod toggles;

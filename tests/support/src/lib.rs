@@ -4,8 +4,10 @@ mod corpus;
 mod kernel;
 mod large;
 mod llvm;
+mod triggers;
 
 pub use corpus::{CorpusObject, corpus};
 pub use kernel::Kernel;
 pub use large::Large;
 pub use llvm::{assemble, assembler, compile, link, output_of, tool};
+pub use triggers::{Sign, Trigger};
