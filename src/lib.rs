@@ -15,6 +15,7 @@ pub mod isa;
 mod layout;
 pub mod logging;
 mod options;
+mod order;
 mod parallel;
 mod patch;
 mod report;

@@ -12,6 +12,7 @@ use crate::Error;
 use crate::address::{Addr, Offset};
 use crate::code_object::{CodeObject, CodeSection, ENTRY_ALIGNMENT, SymbolKind};
 use crate::isa::{self, Filter, Inst, op, padding};
+use crate::order::SortByNumber;
 use crate::parallel::Threads;
 
 /// How LLVM starts every callable function: `s_wait_loadcnt_dscnt 0`, `s_wait_kmcnt 0`.
@@ -61,7 +62,7 @@ fn cut<'a>(
         .chain(entries.map(|kernel| (kernel.entry, Some(SymbolKind::Function), 0)))
         .chain([(start, None, 0), (end, None, 0)])
         .collect();
-    cuts.sort_by_key(|cut| cut.0);
+    cuts.sort_by_number(|(address, ..)| address.0);
     cuts.dedup_by_key(|cut| cut.0);
 
     let mut run = spans.last().map_or(0, |span| span.run + 1);
@@ -320,7 +321,7 @@ fn add_entries(object: &CodeObject, functions: &mut [Function]) -> Result<(), Er
     }
 
     let mut targets: Vec<_> = object.relocations.iter().flat_map(|relocation| relocation.target).collect();
-    targets.sort_unstable();
+    targets.sort_by_number(|target| target.0);
     targets.dedup();
     for target in targets {
         let is_kernel = object.kernels.binary_search_by_key(&target, |kernel| kernel.entry).is_ok();

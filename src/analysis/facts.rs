@@ -5,12 +5,16 @@ use std::ops::Range;
 
 use super::constants::Constants;
 use super::modes::{Boundary, ModeTable};
-use super::scalars::{ScalarLiveness, ScalarUses};
+use super::scalars::{self, ScalarLiveness, ScalarUses};
 use super::vectors::VectorLiveness;
 use super::{Bits, FlowGraph, Function, Jump, LiveScalars, LiveVgprs, Modes, NamedVgprs};
-use crate::address::Offset;
+use crate::address::{Addr, Offset};
 use crate::code_object::CodeObject;
 use crate::isa::{Inst, ScalarSet, Sreg};
+
+/// The constants asked for so far. The check of an output asks again what the rules did, and
+/// answering takes a pass over the function.
+pub(super) type Answered = parking_lot::Mutex<foldhash::HashMap<(Addr, Sreg), Bits>>;
 
 /// The facts about one function. Every offset is that of an instruction, and every fact holds just
 /// before that instruction runs unless its name says otherwise.
@@ -19,9 +23,11 @@ pub struct Facts<'p, 'a> {
     pub function: &'p Function<'a>,
     jumps: &'p [Jump],
     pub(super) boundary: &'p dyn Boundary,
+    pub(super) answered: Option<&'p Answered>,
     graph: OnceCell<FlowGraph>,
     modes: OnceCell<ModeTable>,
     scalar_uses: OnceCell<ScalarUses>,
+    named_scalars: OnceCell<ScalarSet>,
     constants: OnceCell<Constants>,
     scalar_liveness: OnceCell<ScalarLiveness>,
     named_vgprs: OnceCell<Box<NamedVgprs>>,
@@ -40,9 +46,11 @@ impl<'p, 'a> Facts<'p, 'a> {
             function,
             jumps,
             boundary,
+            answered: None,
             graph: OnceCell::new(),
             modes: OnceCell::new(),
             scalar_uses: OnceCell::new(),
+            named_scalars: OnceCell::new(),
             constants: OnceCell::new(),
             scalar_liveness: OnceCell::new(),
             named_vgprs: OnceCell::new(),
@@ -82,7 +90,12 @@ impl<'p, 'a> Facts<'p, 'a> {
 
     /// What is known of a scalar register's value, or of SCC's.
     pub fn constant(&self, register: Sreg, at: Offset) -> Bits {
-        self.constants.get_or_init(|| Constants::new(self)).get(self, register, at)
+        let question = (self.function.start + at, register);
+        self.answered.and_then(|answered| answered.lock().get(&question).copied()).unwrap_or_else(|| {
+            let bits = self.constants.get_or_init(|| Constants::new(self)).get(self, register, at);
+            self.answered.map(|answered| answered.lock().insert(question, bits));
+            bits
+        })
     }
 
     /// Whether all 32 lanes are known to be active. At launch they need not be.
@@ -92,7 +105,7 @@ impl<'p, 'a> Facts<'p, 'a> {
 
     /// The scalar registers that any instruction of the function reads or writes.
     pub fn named_scalars(&self) -> ScalarSet {
-        self.scalar_uses().named
+        *self.named_scalars.get_or_init(|| scalars::named(self.function, self.scalar_uses.get()))
     }
 
     /// The scalar registers that a memory access may still be reading or filling, wherever it is.

@@ -158,8 +158,14 @@ impl Function<'_> {
         (from.0 + 4..=to.0).step_by(4).any(|at| self.is_label(Offset(at)))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn inst(&self, at: Offset) -> Inst {
+        self.inst_inline(at)
+    }
+
+    /// [`Self::inst`] for the loops that visit every instruction. The decoder is too large to inline elsewhere.
+    #[inline(always)]
+    pub fn inst_inline(&self, at: Offset) -> Inst {
         Inst::decode(&self.code[at.index()..]).expect("the scan decoded it")
     }
 
@@ -264,7 +270,7 @@ impl Iterator for Instructions<'_, '_> {
         let at = Some(self.range.start).filter(|&at| at < self.range.end)?;
         // Taking the length from the scan lets the decoding of neighbours overlap.
         self.range.start = self.function.next(at);
-        Some((at, self.function.inst(at)))
+        Some((at, self.function.inst_inline(at)))
     }
 }
 

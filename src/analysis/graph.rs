@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Control, EntryKind, Function, Jump};
 use crate::address::Offset;
+use crate::order::SortByNumber;
 
 /// Blocks are split at this size, which bounds the cost of asking for a fact inside one.
 const MAX_BLOCK_BYTES: u32 = 1024;
@@ -156,7 +157,7 @@ impl FlowGraph {
     ) -> Vec<S> {
         let mut edges: Vec<_> =
             self.ids().flat_map(|id| self[id].successors().map(move |to| (to, id))).collect();
-        edges.sort_unstable();
+        edges.sort_by_number(|(to, _)| to.0.into());
         let mut states = vec![S::default(); self.blocks.len()];
         let flip = |index: usize| self.blocks.len() - 1 - index;
         let mut pending = Worklist::new(self.blocks.len());

@@ -49,6 +49,7 @@ pub struct Program<'a> {
     /// address in the input.
     pub computes_jumps: bool,
     boundary: OnceLock<Modes>,
+    answered: facts::Answered,
     call_graph: OnceLock<CallGraph>,
     shared_scalars: OnceLock<ScalarSet>,
     shared_vgprs: OnceLock<VgprSet>,
@@ -65,6 +66,7 @@ impl<'a> Program<'a> {
             data,
             computes_jumps,
             boundary: OnceLock::new(),
+            answered: facts::Answered::default(),
             call_graph: OnceLock::new(),
             shared_scalars: OnceLock::new(),
             shared_vgprs: OnceLock::new(),
@@ -73,7 +75,9 @@ impl<'a> Program<'a> {
 
     /// The facts about one of this program's functions.
     pub fn facts<'p>(&'p self, function: &'p Function<'a>) -> Facts<'p, 'a> {
-        Facts::new(&self.object, function, &function.jumps, self)
+        let mut facts = Facts::new(&self.object, function, &function.jumps, self);
+        facts.answered = Some(&self.answered);
+        facts
     }
 
     /// The index of the function that has code at `address`.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{BlockId, Facts};
+use super::{BlockId, Facts, Function};
 use crate::address::Offset;
 use crate::isa::{Class, Inst, ScalarSet, Slot, Sreg, Value, field, op};
 
@@ -22,14 +22,13 @@ pub(super) struct ScalarUses {
     uses: Vec<ScalarUse>,
     /// Where each block's uses start, and the last block's end.
     by_block: Vec<u32>,
-    pub named: ScalarSet,
     pub in_memory_accesses: ScalarSet,
 }
 
 impl ScalarUses {
     pub fn new(facts: &Facts) -> Self {
         let uses = Vec::with_capacity(facts.function.code.len() / 24);
-        let mut all = Self { uses, by_block: vec![0], named: EXEC, in_memory_accesses: ScalarSet::EMPTY };
+        let mut all = Self { uses, by_block: vec![0], in_memory_accesses: ScalarSet::EMPTY };
         for block in &facts.graph().blocks {
             for (at, inst) in facts.function.instructions(block.range.clone()) {
                 if inst.is_plainly_vector() {
@@ -40,7 +39,6 @@ impl ScalarUses {
                 if (reads | writes).is_empty() {
                     continue;
                 }
-                all.named |= reads | writes;
                 if matches!(inst.op().class(), Class::Smem | Class::Vmem | Class::Unknown) {
                     all.in_memory_accesses |= reads | writes;
                 }
@@ -60,6 +58,15 @@ impl ScalarUses {
         let Range { start, end } = self.by_block[block.index()]..self.by_block[block.index() + 1];
         &self.uses[start as usize..end as usize]
     }
+}
+
+/// All that `function` reads or writes. Its `uses` take much memory, so they serve only if at hand.
+pub(super) fn named(function: &Function, uses: Option<&ScalarUses>) -> ScalarSet {
+    if let Some(all) = uses {
+        return all.uses.iter().fold(EXEC, |named, used| named | used.reads | used.writes);
+    }
+    let effects = function.instructions(Offset(0)..function.size()).map(|(_, inst)| inst.scalar_effects());
+    effects.fold(EXEC, |named, effects| named | effects.reads | effects.writes)
 }
 
 /// The register whose low half `inst` uses only as a multicast mask, or carries over into the same

@@ -7,6 +7,7 @@ use object::{LittleEndian, elf, pod};
 
 use super::CodeSection;
 use crate::address::Addr;
+use crate::order::SortByNumber;
 use crate::{Error, MAX_OBJECT_SIZE, Target, Text};
 
 pub(super) const LE: LittleEndian = LittleEndian;
@@ -178,7 +179,7 @@ impl<'a> Elf<'a> {
             }
             code.push(CodeSection { index, start: section.address, bytes: section.bytes });
         }
-        code.sort_by_key(|section| section.start);
+        code.sort_by_number(|section| section.start.0);
         Ok(code)
     }
 }
@@ -230,7 +231,7 @@ fn sections<'a>(header: &Header, bytes: &'a [u8]) -> Result<Vec<Section<'a>>, Er
 
     // Overlap would let one byte be code and data at once, or multiply the output's size.
     let mut in_file: Vec<_> = sections.iter().filter(|section| !section.bytes.is_empty()).collect();
-    in_file.sort_by_key(|section| section.file.start);
+    in_file.sort_by_number(|section| section.file.start as u64);
     let mut end = size_of::<Header>();
     for section in in_file {
         if section.file.start < end {

@@ -11,6 +11,7 @@ use object::{elf, pod};
 
 use super::elf::{Elf, Header, LE, RawSection, RawSegment};
 use crate::address::Addr;
+use crate::order::SortByNumber;
 use crate::{Error, Image, MAX_OBJECT_SIZE};
 
 pub(super) const PAGE: u64 = 4096;
@@ -48,7 +49,7 @@ pub(super) struct FilePlan<'e, 'a> {
 /// The output with everything but its code in place.
 pub(super) struct File {
     pub image: Image,
-    /// The place of each executable section's bytes, by address.
+    /// The place of each executable section's bytes.
     pub code: Vec<(Addr, Range<usize>)>,
     cut: Range<usize>,
 }
@@ -266,7 +267,6 @@ impl<'e, 'a> FilePlan<'e, 'a> {
                 }
             }
         }
-        file.code.sort_by_key(|(address, _)| *address);
         Ok(file)
     }
 
@@ -344,7 +344,7 @@ impl<'e, 'a> FilePlan<'e, 'a> {
     fn copy_loaded(&self, file: &mut File, loaded_end: usize) {
         let code = self.elf.sections.iter().filter(|section| section.is_code() && !section.file.is_empty());
         let mut gaps: Vec<_> = code.map(|section| section.file.clone()).collect();
-        gaps.sort_by_key(|gap| gap.start);
+        gaps.sort_by_number(|gap| gap.start as u64);
         gaps.push(loaded_end..loaded_end);
         let mut start = 0;
         for gap in gaps {

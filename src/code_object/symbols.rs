@@ -6,6 +6,7 @@ use object::{LittleEndian, elf};
 use super::elf::{Elf, LE, Section};
 use super::{CodeSection, Descriptor, ENTRY_ALIGNMENT, Kernel, KernelMetadata, section_at};
 use crate::address::Addr;
+use crate::order::SortByNumber;
 use crate::{Error, Text};
 
 pub(super) type RawSymbol = elf::Sym64<LittleEndian>;
@@ -90,9 +91,15 @@ pub(super) fn read<'a>(
         }
     }
     // Of several symbols at one address the largest speaks for all.
-    symbols.sort_unstable_by_key(|symbol| (symbol.address, symbol.kind, !symbol.size));
-    symbols.dedup_by_key(|symbol| symbol.address);
-    kernels.sort_unstable_by_key(|kernel| (kernel.entry, kernel.descriptor_address));
+    symbols.sort_by_number(|symbol| symbol.address.0);
+    symbols.dedup_by(|other, kept| {
+        let is_alias = other.address == kept.address;
+        if is_alias && (other.kind, !other.size) < (kept.kind, !kept.size) {
+            std::mem::swap(other, kept);
+        }
+        is_alias
+    });
+    kernels.sort_by_number(|kernel| kernel.entry.0);
     Ok((symbols, kernels))
 }
 

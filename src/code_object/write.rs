@@ -10,6 +10,7 @@ use super::relocations::{self, RawRelocation};
 use super::symbols::{self, RawSymbol};
 use super::{CodeObject, Descriptor, ENTRY_ALIGNMENT, debug, note};
 use crate::address::{Addr, AddressMap};
+use crate::order::SortByNumber;
 use crate::{Error, Families, Image, Warning};
 
 const APPENDED_SECTION: &str = ".text.hotswap";
@@ -129,7 +130,7 @@ pub fn write(
 }
 
 fn code_areas(file: &mut File) -> Vec<CodeArea<'_>> {
-    file.code.sort_by_key(|(_, range)| range.start);
+    file.code.sort_by_number(|(_, range)| range.start as u64);
     let (mut rest, mut position) = (&mut *file.image, 0);
     let mut areas = Vec::new();
     for (start, range) in &file.code {
@@ -137,7 +138,7 @@ fn code_areas(file: &mut File) -> Vec<CodeArea<'_>> {
         areas.push(CodeArea { start: *start, bytes });
         (rest, position) = (after, range.end);
     }
-    areas.sort_by_key(|area| area.start);
+    areas.sort_by_number(|area| area.start.0);
     areas
 }
 
@@ -210,7 +211,7 @@ fn revise_metadata(
             .any(|(range, bytes)| is_here(range) && (range.len() != bytes.len() || !section.is_loaded()))
         {
             let mut own: Vec<_> = edits.extract_if(.., |(range, _)| is_here(range)).collect();
-            own.sort_by_key(|(range, _)| range.start);
+            own.sort_by_number(|(range, _)| range.start as u64);
             plan.append_data(index, note::edited(&object.elf, section, &own)?);
         }
     }

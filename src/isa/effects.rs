@@ -148,7 +148,6 @@ impl Inst {
     /// What it reads and writes of the scalar state, in wave32.
     ///
     /// Unknown opcodes and `s_movrel*` read everything, and write everything unless their result is named.
-    #[inline(always)]
     pub fn scalar_effects(&self) -> ScalarEffects {
         let plan = |form: FormId| &PLANS[form.index()];
         let mut effects = if self.second == FormId::NONE {

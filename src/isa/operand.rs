@@ -149,7 +149,7 @@ impl Inst {
     }
 
     /// The first operand in a slot.
-    #[inline]
+    #[inline(never)]
     pub fn operand(&self, slot: Slot) -> Option<Operand> {
         self.operands().find(|operand| operand.slot == slot)
     }

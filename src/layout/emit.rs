@@ -10,6 +10,7 @@ use crate::address::{Addr, Offset};
 use crate::analysis::{self, Function};
 use crate::code_object::CodeArea;
 use crate::isa::padding;
+use crate::order::SortByNumber;
 use crate::parallel::Threads;
 use crate::patch::{Edit, Edits};
 
@@ -29,7 +30,7 @@ impl Layout<'_, '_> {
     fn stretches<'i>(&self, areas: &'i mut [CodeArea]) -> Vec<Stretch<'i>> {
         let mut order: Vec<_> =
             self.code.map.moves.iter().map(|function| function.new.start).zip(0..).collect();
-        order.sort();
+        order.sort_by_number(|(start, _)| start.0);
         let mut stretches = Vec::with_capacity(order.len() + areas.len());
         for area in areas.iter_mut().rev() {
             let mut rest = &mut *area.bytes;

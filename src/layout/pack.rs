@@ -10,6 +10,7 @@ use super::{FETCH_AHEAD, Mobility, pinned};
 use crate::address::Addr;
 use crate::analysis::{Function, Program};
 use crate::code_object::ENTRY_ALIGNMENT;
+use crate::order::SortByNumber;
 use crate::patch::Plan;
 
 /// An instruction cache line; a function keeps its alignment up to this.
@@ -88,7 +89,7 @@ impl Room {
 
 /// The ranges in order, with those that touch made one.
 pub fn merged(mut ranges: Vec<Range<Addr>>) -> Vec<Range<Addr>> {
-    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.sort_by_number(|range| range.start.0);
     ranges.dedup_by(|next, last| {
         let touches = next.start <= last.end;
         if touches {
@@ -215,7 +216,7 @@ pub fn place(
         }
     }
 
-    evicted.sort_unstable_by_key(|item| item.index);
+    evicted.sort_by_number(|item| item.index as u64);
     for item in evicted {
         starts[item.index] = item.aligned(room.appended_end);
         room.appended_end = starts[item.index].offset(item.size);
@@ -237,7 +238,7 @@ fn evict(
         return -overflow;
     }
     let mut by_size: Vec<_> = items.iter().map(|item| (item.size, item.index)).collect();
-    by_size.sort_unstable();
+    by_size.sort_by_number(|&(size, _)| size as u64);
     let mut chosen = Vec::new();
     while overflow > 0 && !by_size.is_empty() {
         let covering = by_size.partition_point(|&(size, _)| size < overflow).min(by_size.len() - 1);
@@ -245,7 +246,7 @@ fn evict(
         overflow -= size;
         chosen.push(index);
     }
-    chosen.sort_unstable();
+    chosen.sort_by_number(|&index| index as u64);
     evicted.extend(items.extract_if(.., |item| chosen.binary_search(&item.index).is_ok()));
     0
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::address::Offset;
 use crate::isa::{self, Inst};
+use crate::order::SortByNumber;
 use crate::{Families, Family};
 
 /// New instructions at the place of one old instruction. Branches to it land on their first word.
@@ -100,7 +101,7 @@ impl Edits {
             self.push(inst);
             self.finish(start, at, inst.size(), Families::NONE.with(family));
         }
-        self.list.sort_by_key(|edit| edit.at);
+        self.list.sort_by_number(|edit| edit.at.0.into());
     }
 
     /// Changes the instruction `within` bytes into the edit at `at` to one of the same size. That

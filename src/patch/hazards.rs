@@ -105,7 +105,7 @@ impl Pass<'_, '_, '_> {
                 self.space(at, within, self.state.window.remaining());
                 self.drain(at, within, !self.state.undrained.is_empty());
             } else if is_kept {
-                let inst = function.inst(at);
+                let inst = function.inst_inline(at);
                 self.issue(
                     at,
                     within,

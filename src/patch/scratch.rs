@@ -11,9 +11,12 @@ use crate::address::Offset;
 use crate::analysis::{Function, Program, find_dead_scalars};
 use crate::code_object::Demand;
 use crate::isa::{Arg, Encoded, Role, ScalarSet, Sreg, Vgpr, VgprSet, asm};
+use crate::order::SortByNumber;
 
 const LANES: u8 = 32;
 const SGPRS: u8 = 106;
+/// From this size on it matters that a function's liveness takes several times its own memory.
+const HUGE_FUNCTION: usize = 1 << 20;
 /// s0 to s105 and VCC, but for s102 and s103: a write to those can corrupt a read of the flat scratch base.
 const USABLE: ScalarSet =
     ScalarSet(ScalarSet::range(Sreg(0), SGPRS + 2).0 & !ScalarSet::range(Sreg(102), 2).0);
@@ -75,10 +78,11 @@ enum Parked {
     Lanes { register: Vgpr, homes: [Sreg; LANES as usize] },
 }
 
+/// The lowest register of `set`, or its lowest aligned pair.
 fn aligned_run(set: ScalarSet, count: u8) -> Option<Sreg> {
-    let set = set & USABLE;
-    set.iter()
-        .find(|&first| first.0.is_multiple_of(count) && (ScalarSet::range(first, count) - set).is_empty())
+    let set = (set & USABLE).0;
+    let firsts = if count == 1 { set } else { set & set >> 1 & (u128::MAX / 3) };
+    (firsts != 0).then(|| Sreg(firsts.trailing_zeros() as u8))
 }
 
 /// A pair that code placed before a callable function's entry may overwrite.
@@ -113,16 +117,23 @@ impl Site<'_, '_> {
         let available = ScalarSet::ALL - self.unavailable_scalars();
         let dead = || available - facts.live_scalars(self.at).registers;
         let (first, is_idle) = if shares_waves {
-            // Other functions' loads may be in flight. What none of them names takes the whole
-            // object to find, so it comes last.
-            let unnamed = || {
-                self.budget()
-                    .and_then(|_| aligned_run(available - self.context.program.shared_scalars(), count))
+            // Other functions' loads may be in flight, so no dead register is known to be idle.
+            let busy = |first| Some((first, false));
+            let nearby = || {
+                busy(find_dead_scalars(self.function(), self.at, |dead| {
+                    aligned_run(available & dead, count)
+                })?)
             };
-            let nearby =
-                find_dead_scalars(self.function(), self.at, |dead| aligned_run(available & dead, count));
-            let dead = nearby.or_else(|| aligned_run(dead(), count));
-            dead.map(|first| (first, false)).or_else(|| Some((unnamed()?, true)))?
+            let anywhere = || busy(aligned_run(dead(), count)?);
+            let unnamed = || {
+                self.budget()?;
+                Some((aligned_run(available - self.context.program.shared_scalars(), count)?, true))
+            };
+            // Finding an unnamed register takes a pass over the whole object, but no memory.
+            match self.function().code.len() {
+                ..HUGE_FUNCTION => nearby().or_else(anywhere).or_else(unnamed)?,
+                _ => unnamed().or_else(nearby).or_else(anywhere)?,
+            }
         } else {
             let idle = aligned_run(available - facts.named_scalars(), count)
                 .or_else(|| aligned_run(dead() - facts.memory_scalars(), count));
@@ -345,7 +356,7 @@ impl Site<'_, '_> {
     #[inline]
     pub(super) fn return_borrowed(&mut self) -> Result<Vec<Vgpr>, Reason> {
         // SGPRs come last, as one of them may hold the EXEC that restoring a VGPR needs.
-        self.borrowed.parked.sort_by_key(|parked| !matches!(parked, Parked::Scalar { .. }));
+        self.borrowed.parked.sort_by_number(|parked| u64::from(!matches!(parked, Parked::Scalar { .. })));
         while let Some(parked) = self.borrowed.parked.pop() {
             self.unpark(parked)?;
         }

@@ -127,8 +127,9 @@ pub fn check(
             is_target[*target] = true;
         }
     }
-    let mut states: BTreeMap<usize, State> = roots.map(|root| (root, State::default())).collect();
-    let mut pending: BTreeSet<usize> = states.keys().copied().collect();
+    let (mut states, mut pending) = (BTreeMap::new(), BTreeSet::new());
+    states.extend(roots.map(|root| (root, State::default())));
+    pending.extend(states.keys().copied());
     let mut last = 0;
     // Finishing a sweep before going back keeps nested loops from costing a pass each.
     while let Some(first) = pending.range(last..).next().or(pending.first()).copied() {

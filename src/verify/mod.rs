@@ -27,6 +27,7 @@ use crate::address::{Addr, AddressMap};
 use crate::analysis::{self, EntryKind, Program};
 use crate::code_object::{self, CodeObject};
 use crate::isa::Filter;
+use crate::order::SortByNumber;
 use crate::parallel::Threads;
 use crate::{Error, Families, Family, Options, Target, Verification};
 
@@ -211,9 +212,9 @@ fn by_function(
 }
 
 fn named(original: &CodeObject, mut findings: Vec<Finding>) -> Vec<Finding> {
-    findings
-        .sort_by(|a, b| (a.original, a.rewritten, &a.problem).cmp(&(b.original, b.rewritten, &b.problem)));
-    findings.dedup();
+    let mut seen = foldhash::HashSet::default();
+    findings.retain(|finding| seen.insert((finding.original, finding.rewritten, finding.problem.clone())));
+    findings.sort_by_number(|finding| finding.original.0);
     for finding in findings.iter_mut().filter(|finding| original.section_at(finding.original).is_some()) {
         let name = original.name_at(finding.original).0;
         finding.function = crate::Text(&name[..name.len().min(MAX_NAME)]).to_string();

@@ -12,6 +12,7 @@ use crate::address::Addr;
 use crate::analysis::{EntryKind, Pin, Program};
 use crate::code_object::{CodeObject, Descriptor, Kernel, most_vgprs_for};
 use crate::isa::{Class, Inst, op};
+use crate::order::SortByNumber;
 use crate::{Error, Families, Family, Text};
 
 /// The bytes of a descriptor that hold the distance to the entry, and the one with the VGPR count.
@@ -111,7 +112,7 @@ impl Compared {
         }
 
         let mut descriptors: Vec<_> = input.kernels.iter().map(|kernel| kernel.descriptor_address).collect();
-        descriptors.sort_unstable();
+        descriptors.sort_by_number(|address| address.0);
         for Range { mut start, end } in ranges {
             let first = descriptors.partition_point(|at| at.offset(Descriptor::SIZE as i64) <= start);
             for &stop in descriptors[first..].iter().take_while(|&&at| at < end).chain([&end]) {
@@ -249,7 +250,8 @@ impl Compared {
             }
             self.entries.extend(old.target.zip(new.target).map(|(old, new)| Pair { old, new }));
         }
-        self.relocated.sort_unstable();
+        self.relocated.sort_by_number(|pair| pair.new.0);
+        self.relocated.sort_by_number(|pair| pair.old.0);
 
         // Those that name no code must be the same in every field but the place.
         let mut targets = input.relocations.iter().zip(&output.relocations);
@@ -304,7 +306,7 @@ fn metadata(object: &CodeObject) -> Result<Vec<u8>, Error> {
         );
         changes.extend(metadata.b0_tag.map(|at| (at.get() as usize..at.get() as usize + 1, &b"A"[..])));
     }
-    changes.sort_unstable_by_key(|change| change.0.start);
+    changes.sort_by_number(|change| change.0.start as u64);
     let (file, mut content) = (object.elf.bytes, Vec::new());
     for section in object.elf.sections.iter().filter(|section| section.kind() == elf::SHT_NOTE) {
         let notes = NoteIterator::<elf::FileHeader64<LE>>::new(

@@ -19,6 +19,7 @@ use crate::Error;
 use crate::address::{Addr, Offset};
 use crate::code_object::CodeObject;
 use crate::isa::{Inst, Slot, Sreg, Value, op};
+use crate::order::SortByNumber;
 use crate::parallel::Threads;
 
 /// Where the calling convention keeps the return address.
@@ -149,7 +150,7 @@ fn resolve_function(
     needs_flow |= builders.iter().any(|builder| builder.meaning == Meaning::Fixed && !is_data(builder));
 
     jumps.extend(function.jumps.iter().cloned());
-    jumps.sort_by_key(|jump| jump.at);
+    jumps.sort_by_number(|jump| jump.at.0.into());
     if needs_flow {
         // A long branch leaves its target in a register, and thousands of them would pile up at every label.
         let label = |builder: &Builder| match builder.meaning {

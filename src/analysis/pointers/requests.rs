@@ -9,6 +9,7 @@ use crate::analysis::function::index_at;
 use crate::analysis::{EntryKind, FlowGraph, Function, Pin};
 use crate::code_object::{CodeObject, SymbolKind};
 use crate::isa::op;
+use crate::order::SortByNumber;
 
 /// They are granted in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -160,5 +161,5 @@ fn keep_zeros(
         let zeros = bytes.take_while(|&&byte| byte == 0).count() / 4 * 4;
         data.extend((zeros > 0).then(|| start..start.offset(zeros as i64)));
     }
-    data.sort_by_key(|data| data.start);
+    data.sort_by_number(|data| data.start.0);
 }

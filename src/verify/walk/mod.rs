@@ -19,6 +19,7 @@ use crate::address::{Addr, Offset};
 use crate::analysis::{Control, Facts, Function, Program};
 use crate::code_object::CodeObject;
 use crate::isa::op;
+use crate::order::SortByNumber;
 use crate::{Families, Family};
 
 /// The words that may be looked at: for each byte of a function, and besides.
@@ -114,7 +115,7 @@ fn labels(function: &Function) -> Vec<Offset> {
     let targets = function.jumps.iter().flat_map(|jump| &jump.targets);
     labels.extend(targets.flat_map(|&target| function.offset_of(target)));
     labels.extend(function.instructions(function.open.clone()).map(|(at, _)| at));
-    labels.sort_unstable();
+    labels.sort_by_number(|label| label.0.into());
     labels.dedup();
     labels
 }
@@ -139,7 +140,7 @@ impl Walk<'_, '_> {
             }
             self.reader.steps.push(Step::Stop);
         }
-        self.roots.sort_unstable();
+        self.roots.sort_by_number(|&(at, index)| u64::from(at.0) << 32 | index as u64);
         for &(fork, to) in &self.indirect {
             if let Ok(index) = self.roots.binary_search_by_key(&to, |root| root.0) {
                 self.reader.steps[fork] = Step::Fork(self.roots[index].1);
