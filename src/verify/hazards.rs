@@ -44,13 +44,13 @@ struct Busy {
     producer: Producer,
     /// The slots that a dependent matrix instruction must still wait; a VALU one needs one less.
     slots: u8,
+    /// Whether EXEC may have become zero since, so that ordinary VALU instructions are skipped.
+    may_skip: bool,
 }
 
 #[derive(Clone, Default)]
 struct State {
     busy: Vec<Busy>,
-    /// Whether EXEC may have become zero, so that ordinary VALU instructions are skipped.
-    may_skip: bool,
     /// Under expert scheduling: the results and factors of narrow products since the last drain.
     undrained: Option<Box<[VgprSet; 2]>>,
 }
@@ -62,7 +62,11 @@ impl State {
 
     /// Returns whether that is news.
     fn occupy(&mut self, new: Busy) -> bool {
-        match self.busy.iter_mut().find(|old| old.span == new.span && old.producer == new.producer) {
+        match self
+            .busy
+            .iter_mut()
+            .find(|old| (old.span, old.producer, old.may_skip) == (new.span, new.producer, new.may_skip))
+        {
             Some(old) if old.slots >= new.slots => return false,
             Some(old) => old.slots = new.slots,
             None => self.busy.push(new),
@@ -72,8 +76,7 @@ impl State {
 
     /// Adds another path's state, and says whether that changed this one.
     fn join(&mut self, other: &Self) -> bool {
-        let mut changed =
-            other.may_skip && !other.busy.is_empty() && !std::mem::replace(&mut self.may_skip, true);
+        let mut changed = false;
         other.busy.iter().for_each(|&busy| changed |= self.occupy(busy));
         if let Some(other) = &other.undrained {
             for (own, other) in self.undrained.get_or_insert_default().iter_mut().zip(other.iter()) {
@@ -228,8 +231,8 @@ impl Check<'_, '_> {
             }
         }
         let may_write_exec = class == Class::Salu || is_valu && inst.op().name().starts_with("v_cmpx");
-        if may_write_exec && !state.busy.is_empty() {
-            state.may_skip |= inst.scalar_effects().writes.contains(Sreg::EXEC_LO);
+        if may_write_exec && !state.busy.is_empty() && inst.scalar_effects().writes.contains(Sreg::EXEC_LO) {
+            state.busy.iter_mut().for_each(|busy| busy.may_skip = true);
         }
     }
 
@@ -280,15 +283,15 @@ impl Check<'_, '_> {
             let problem = || format!("`{}` needs {lacking} more `v_nop` before it", issued.inst);
             self.report(issued.place, Family::WmmaCoexec, problem);
         }
-        let passed = lacking + u8::from(is_matrix || !state.may_skip || issued.inst.op() == op::V_NOP);
         state.busy.retain_mut(|busy| {
+            let passed = lacking + u8::from(is_matrix || !busy.may_skip || issued.inst.op() == op::V_NOP);
+            // A matrix instruction is only valid with every lane active.
+            busy.may_skip &= !is_matrix;
             // A skipped instruction does not delay, but then the transcendental had no lanes either.
             busy.slots =
                 if busy.producer == Producer::Matrix { busy.slots.saturating_sub(passed) } else { 0 };
             busy.slots > u8::from(busy.span.usage != Use::Result)
         });
-        // A matrix instruction is only valid with every lane active.
-        state.may_skip &= !is_matrix && !state.busy.is_empty();
     }
 
     fn produce(&mut self, state: &mut State, issued: &Issued, spans: &[Span]) {
@@ -299,7 +302,7 @@ impl Check<'_, '_> {
         };
         if let Some(slots) = slots.filter(|_| self.checks_slots) {
             for &span in spans {
-                state.occupy(Busy { span, producer, slots: slots + 1 });
+                state.occupy(Busy { span, producer, slots: slots + 1, may_skip: false });
             }
         }
         if is_matrix && self.checks_drains && issued.may_be_expert && matrix::is_narrow(issued.inst) {

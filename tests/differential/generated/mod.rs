@@ -17,7 +17,7 @@ fn check(seed: u64) -> Result<bool, String> {
         format!("{path}: {what}")
     };
     let object = kernel.assemble();
-    let output = match rewrite(&object, &Options::default()) {
+    let output = match rewrite(&object, &crate::options()) {
         Ok(outcome) => outcome.rewritten.map_or_else(|| object.clone(), |image| image.to_vec()),
         Err(Error::Refused(refusal)) if is_hard && !refusal.reason.contains("fails its check") => {
             return Ok(true);
