@@ -39,7 +39,12 @@ impl ScalarUses {
                 if (reads | writes).is_empty() {
                     continue;
                 }
-                if matches!(inst.op().class(), Class::Smem | Class::Vmem | Class::Unknown) {
+                if matches!(inst.op().class(), Class::Smem | Class::Vmem | Class::Unknown)
+                    || matches!(
+                        inst.op(),
+                        op::S_SENDMSG_RTN_B32 | op::S_SENDMSG_RTN_B64 | op::S_GET_BARRIER_STATE
+                    )
+                {
                     all.in_memory_accesses |= reads | writes;
                 }
                 all.uses.push(ScalarUse {

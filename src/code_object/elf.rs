@@ -64,6 +64,14 @@ impl Section<'_> {
         self.is_loaded() && self.has_flag(elf::SHF_EXECINSTR)
     }
 
+    /// Whether it holds the program's own constants or variables.
+    pub fn is_program_data(&self) -> bool {
+        self.is_loaded()
+            && !self.is_code()
+            && self.kind() == elf::SHT_PROGBITS
+            && !self.name.starts_with(b".eh_frame")
+    }
+
     /// Whether only its name says what it holds. No other section is replaced because of its name.
     pub(super) fn goes_by_name(&self) -> bool {
         matches!(self.kind(), elf::SHT_PROGBITS | elf::SHT_NOTE) && !self.is_code()

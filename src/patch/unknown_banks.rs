@@ -5,7 +5,7 @@
 
 use super::families::Rule;
 use super::site::{Reason, Site};
-use crate::isa::{Banks, Role, Sreg, Value, Vgpr, asm, source};
+use crate::isa::{Banks, Role, Sreg, Value, Vgpr, asm, op, source};
 
 pub(super) fn rewrite(site: &mut Site, rule: &Rule) -> Result<(), Reason> {
     let (modes, start) = (site.modes(), site.plan.edits.position());
@@ -45,6 +45,15 @@ fn with_mode_saved(site: &mut Site, rule: &Rule) -> Result<(), Reason> {
 fn dispatch(mode: Sreg, roles: &[Role], site: &mut Site, rule: &Rule) -> Result<(), Reason> {
     if site.inst.operands().any(|operand| operand.value == Value::Special(source::SCC)) {
         return Err("its VGPR banks are unknown, and testing them would change the SCC that it reads");
+    }
+    if !site.inst.scalar_effects().writes.is_empty() {
+        return Err(
+            "its VGPR banks are unknown, and each variant for them would overwrite its scalar result",
+        );
+    }
+    if site.function().marks.iter().any(|mark| mark.op == op::S_BARRIER_SIGNAL_ISFIRST) {
+        // That instruction's SCC may still be on its way.
+        site.emit(asm::s_wait_kmcnt(0));
     }
     let mask = roles.iter().fold(Banks(0), |mask, &role| mask.with(role, 3)).mode_bits();
     let (selected, exec, scc) = (site.reserve_sgpr()?, site.reserve_sgpr()?, site.reserve_sgpr()?);

@@ -6,5 +6,6 @@ mod harness;
 mod hazards;
 mod matrix;
 mod memory;
+mod regressions;
 mod scratch;
 mod semantics;

@@ -115,6 +115,10 @@ impl Flow<'_, '_, '_> {
         }
         let mut holders = state.holders();
         for (at, inst) in facts.function.instructions(start..block.range.end) {
+            if inst.op().is_indexed() || inst.op().class() == Class::Unknown {
+                // It may copy any register.
+                state.all().for_each(|(_, origin, part)| self.escape(origin, part));
+            }
             if holders.may_be_named_by(&inst) || inst.op().class() == Class::Salu && reads_pc(inst.op()) {
                 Step { flow: self, state, at, inst, modes: facts.modes(at) }.run();
                 holders = state.holders();
@@ -244,7 +248,14 @@ impl Step<'_, '_, '_, '_> {
     fn write(&mut self, operand: &Operand, dword: u8, contents: &Contents) {
         let is_certain = self.places(operand, dword).count() == 1;
         for place in self.places(operand, dword) {
-            let kept = if is_certain { Contents::new() } else { self.state.get(place) };
+            let mut kept = if is_certain { Contents::new() } else { self.state.get(place) };
+            if matches!(place, Place::Vector(_)) {
+                // The lanes that EXEC disables keep what they hold, which is followed no further.
+                for (origin, part) in self.state.get(place).into_iter().flatten() {
+                    self.flow.escape(origin, part);
+                }
+                kept.push(None);
+            }
             self.state.set(place, kept.into_iter().chain(contents.iter().copied()).collect());
         }
     }

@@ -49,7 +49,11 @@ pub(super) fn decide(object: &CodeObject, pc: Addr, mut uses: Uses, requests: &m
     if uses.addresses_data {
         // Compilers fold negative offsets into a builder, so the value may lie anywhere.
         request(Request::Data, &uses.bases);
-        request(Request::Pin, &(&functions - &(&uses.bases - &uses.jumped_to)));
+        // It may be a function pointer all the same, as a pointer to a member is.
+        request(Request::Pin, &functions);
+        if uses.stores_computed_value || uses.leaves_computed_value {
+            request(Request::OpenIfJumpedTo, &uses.bases.iter().copied().filter(is_function).collect());
+        }
         return Meaning::Fixed;
     }
     if uses.feeds_prefetch && functions.is_empty() {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::Error;
 use crate::address::{Addr, Offset};
 use crate::analysis::discover::{enter, stray_branch};
-use crate::analysis::function::index_at;
+use crate::analysis::function::{Entry, index_at};
 use crate::analysis::{EntryKind, FlowGraph, Function, Pin};
 use crate::code_object::{CodeObject, SymbolKind};
 use crate::isa::op;
@@ -66,6 +66,8 @@ pub(super) fn grant(
             Request::Data(address) => read.push(address),
         }
     }
+    computes_jumps =
+        computes_jumps || functions.iter().any(jumps_anywhere) && has_distances(object, functions);
     open_callers(object, functions, &skipping);
     pin_unreachable(functions, &read, computes_jumps);
 
@@ -79,6 +81,22 @@ pub(super) fn grant(
 
 fn jumps_anywhere(function: &Function) -> bool {
     function.jumps.iter().any(|jump| jump.is_unexplained(function))
+}
+
+/// Whether some data holds the distance from itself to a callable function, as the first entry of a
+/// relative vtable does. No relocation shows such a table, and its sum may be made far from the jump.
+fn has_distances(object: &CodeObject, functions: &[Function]) -> bool {
+    let is_callable = |address| {
+        object.section_at(address).and_then(|_| index_at(functions, address)).is_some_and(|index| {
+            let at = Offset((address - functions[index].start) as u32);
+            functions[index].entries.binary_search(&Entry { at, kind: EntryKind::Callable }).is_ok()
+        })
+    };
+    object.elf.sections.iter().filter(|section| section.is_program_data()).any(|section| {
+        let places = (0..).step_by(4).map(|at| section.address.offset(at));
+        let distances = section.bytes.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word));
+        places.zip(distances).any(|(place, distance)| is_callable(place.offset(distance.into())))
+    })
 }
 
 /// Lets a computed jump land on any instruction of the symbol around `address`.
