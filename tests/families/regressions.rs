@@ -149,3 +149,21 @@ fn a_test_of_the_banks_waits_for_the_scc_of_a_barrier() {
     let between = &listing[position("s_barrier_signal_isfirst")..position("s_cselect_b32")];
     assert!(between.iter().any(|line| line.starts_with("s_wait_kmcnt")), "{between:?}");
 }
+
+#[test]
+fn function_pointers_pass_through_a_dual_select() {
+    let body =
+        "address s[8:9], f \n address s[10:11], g \n v_mov_b64 v[6:7], s[8:9] \n v_mov_b64 v[8:9], s[10:11]
+                v_cmp_gt_u32 vcc_lo, 7, v0 \n v_dual_cndmask_b32 v6, v6, v8 :: v_dual_cndmask_b32 v7, v7, v9
+                choose pointers \n v_cmp_eq_u64 vcc_lo, s[8:9], v[6:7] \n v_cndmask_b32 v3, 0, 1, vcc_lo";
+    calls_alike(body, ".data \n pointers: .quad f, g");
+}
+
+#[test]
+fn a_scalar_result_is_not_left_to_one_of_several_variants() {
+    // With no pair free, the copy of the base takes parked SGPRs, and parking depends on the banks.
+    let evens: String = (0..53).map(|pair| format!("s_cmp_eq_u32 s{}, 0 \n", 2 * pair)).collect();
+    let site = "v_cmp_eq_u64 s1, src_flat_scratch_base_lo, v[0:1]";
+    case(&format!("{} \n {site} \n {evens} s_cmp_eq_u32 vcc_lo, s1", either_banks(0, 0x44)))
+        .is_refused("would overwrite its scalar result");
+}

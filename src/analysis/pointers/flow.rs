@@ -289,20 +289,26 @@ impl Step<'_, '_, '_, '_> {
         Some(())
     }
 
-    /// Follows a VOPD pair whose halves either move a value or have nothing to do with one.
+    /// Follows a VOPD pair whose halves either move or select a value, or have nothing to do with one.
     fn dual_moves(&mut self) -> Option<()> {
-        let halves = self.inst.dual_ops()?.map(|op| op.name().ends_with("mov_b32"));
-        let in_slot = |slot| self.inst.operands().filter(move |operand| operand.slot == slot);
-        let mut moved: Vec<_> = in_slot(Slot::Src0).map(|source| self.read(&source, 0)).collect();
-        let others =
-            self.inst.operands().filter(|operand| operand.access.reads() && operand.slot != Slot::Src0);
-        let unrelated = |contents: &Contents| contents[..] == [None];
-        let is_plain = moved.iter().zip(halves).all(|(contents, moves)| moves || unrelated(contents));
-        if !is_plain || !others.into_iter().all(|operand| unrelated(&self.read(&operand, 0))) {
-            return None;
+        let operands: Vec<_> = self.inst.operands().collect();
+        let mut results = Vec::new();
+        for (half, op) in operands.chunk_by(|_, next| next.slot != Slot::Dst).zip(self.inst.dual_ops()?) {
+            let sources = half.iter().filter(|operand| operand.access.reads());
+            let contents: Contents = match op {
+                op::V_MOV_B32 | op::V_CNDMASK_B32 => {
+                    let values = sources.filter(|source| source.slot != Slot::Src2);
+                    values.flat_map(|source| self.read(source, 0)).collect()
+                }
+                _ if sources.flat_map(|source| self.read(source, 0)).all(|content| content.is_none()) => {
+                    Contents::new()
+                }
+                _ => return None,
+            };
+            results.push((half[0], contents));
         }
-        for (result, contents) in in_slot(Slot::Dst).collect::<Vec<_>>().iter().zip(&mut moved) {
-            (0..result.dwords).for_each(|dword| self.write(result, dword, contents));
+        for (result, contents) in results {
+            (0..result.dwords).for_each(|dword| self.write(&result, dword, &contents));
         }
         Some(())
     }
