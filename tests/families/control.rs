@@ -1,6 +1,8 @@
 //! The families of control flow and wave state.
 
 use hotswap_tool::Family;
+use hotswap_tool::address::Addr;
+use object::{Object, ObjectSymbol};
 
 use crate::harness::case;
 
@@ -86,6 +88,9 @@ fn add_pc_that_is_kept_follows_its_target() {
     case(&format!(".long 0xBE804BFE, 8, 0 \n {SET_MODE}"))
         .disable("add-pc")
         .becomes(&format!(".long 0xBE804BFE, 16, 0 \n v_nop \n v_nop \n {SET_MODE}"));
+    case(&format!("v_mov_b32 v0, 0 \n {SET_MODE} \n .long 0xBE804BFE, -24, -1"))
+        .disable("add-pc")
+        .becomes(&format!("v_mov_b32 v0, 0 \n v_nop \n v_nop \n {SET_MODE} \n .long 0xBE804BFE, -32, -1"));
 }
 
 #[test]
@@ -145,4 +150,36 @@ fn the_entry_prologue_does_not_clobber_a_loop() {
     case("top: s_add_co_u32 s64, s64, 1 \n s_cbranch_scc1 top")
         .enable("entry-prologue")
         .is_refused("s[64:65] is in use");
+}
+
+#[test]
+fn what_is_read_after_another_barriers_wait_is_not_the_cluster_barriers_result() {
+    let other = "s_barrier_signal_isfirst -1 \n s_barrier_wait -1 \n s_cselect_b32 s0, 1, 0";
+    case(&format!("{other} \n s_barrier_signal_isfirst -3 \n s_barrier_wait -3"))
+        .becomes(&format!("{other} \n s_barrier_signal -3 \n s_barrier_wait -3"));
+}
+
+#[test]
+fn a_warning_counts_its_sites_and_points_at_the_first() {
+    let wmma = "v_wmma_scale_f32_16x16x128_f8f6f4 v[0:7], v[8:23], v[24:39], v[0:7], 0, 0";
+    for site in ["s_sethalt 1", "s_get_barrier_state s0, -1"] {
+        case(&format!("{wmma} \n first: {site} \n {site}")).check(|output, report| {
+            let first = object::File::parse(output).unwrap().symbol_by_name("first").unwrap().address();
+            let [warning] = &report.warnings[..] else { panic!("{:?}", report.warnings) };
+            assert_eq!((warning.address, warning.count), (Some(Addr(first)), 2));
+        });
+    }
+}
+
+#[test]
+fn a_sound_entry_prologue_draws_no_warning() {
+    case("global_wb \n v_nop").is_quiet();
+    case("global_prefetch_b8 v0, s[0:1] scope:SCOPE_SE \n v_nop").is_quiet();
+}
+
+#[test]
+fn a_prologue_behind_other_vector_work_does_not_count() {
+    case("v_mov_b32 v1, 0 \n global_wb \n v_nop")
+        .enable("entry-prologue")
+        .check(|_, report| assert_eq!(report.patches.get(Family::EntryPrologue), 1));
 }

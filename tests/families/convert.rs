@@ -226,3 +226,11 @@ fn every_scaled_conversion_is_covered() {
     case(&body).is_equivalent();
     case(&body).check(|_, report| assert_eq!(report.patches.to_string(), "cvt-scale-block16=15"));
 }
+
+#[test]
+fn a_special_source_is_read_as_it_is() {
+    assert_eq!(
+        case("v_cvt_f32_fp8_e64 v1, src_shared_limit clamp").listing()[0],
+        "v_bfe_u32 v1, src_shared_limit, 0, 8"
+    );
+}

@@ -189,3 +189,81 @@ fn a_site_under_partly_unknown_banks_is_spaced_once_and_for_all() {
                 v_mov_b32 v16, 0";
     case(code).check(|_, report| assert_eq!(report.patches.get(Family::WmmaCoexec), 1));
 }
+
+#[test]
+fn an_indexed_instruction_may_touch_any_register() {
+    needs(K64, 4, "v_movrels_b32 v100, v101");
+}
+
+#[test]
+fn a_write_may_overlap_several_operands_at_once() {
+    needs("v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]", 4, "v_mov_b32 v0, 0");
+    needs("v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[8:15]", 4, "v_mov_b32 v8, 0");
+}
+
+#[test]
+fn distances_count_from_the_replacement_of_a_wmma() {
+    // The upper half fills one of the lower half's four slots.
+    let wide = "v_wmma_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], 0";
+    for before in ["", "s_monitor_sleep 0x8000"] {
+        let listing = case(&format!("{before} \n {wide} \n {READ}")).listing();
+        assert_eq!(listing.iter().filter(|line| *line == "v_nop").count(), 3, "{listing:#?}");
+    }
+}
+
+#[test]
+fn a_k128_wmma_that_is_kept_gets_the_distance_of_its_replacement() {
+    let kept = "v_wmma_f32_16x16x128_fp8_fp8 v[0:7], v[16:31], v[32:47], 0";
+    case(&format!("{kept} \n {READ}"))
+        .disable("wmma-k128-f32")
+        .becomes(&format!("{kept} \n {} {READ}", nops(8)));
+}
+
+#[test]
+fn the_shorter_path_counts_whichever_reaches_the_join_first() {
+    for (taken, fallen) in [(1, 3), (3, 1)] {
+        let (taken, fallen) = (nops(taken), nops(fallen));
+        needs(
+            &format!("{K64} \n s_cbranch_scc1 other \n {fallen} s_branch join \n other: {taken} join:"),
+            3,
+            READ,
+        );
+    }
+}
+
+#[test]
+fn inserted_code_that_depends_on_nothing_forces_no_spacing_with_the_family_off() {
+    let inserted = "v_wmma_f32_16x16x128_fp8_fp8 v[40:47], v[48:63], v[64:79], 0";
+    case(&format!("{inserted} \n {K64} \n {READ}")).disable("wmma-coexec").check(|_, report| {
+        assert_eq!([&report.patches, &report.left].map(|counts| counts.get(Family::WmmaCoexec)), [0, 1]);
+    });
+}
+
+#[test]
+fn a_drain_is_owed_across_blocks_and_long_after_the_window() {
+    let far = format!("{EXPERT} \n {K64} \n {} s_cbranch_scc1 next \n v_nop \n next:", nops(8));
+    let inexact = "v_wmma_f32_16x16x64_fp8_fp8 v[4:11], v[40:47], v[48:55], 0";
+    let shifted = far.replace("v[8:15]", "v[56:63]");
+    for (before, user) in [(&far, "ds_store_b32 v40, v0"), (&shifted, inexact)] {
+        case(&format!("{before} {user}")).becomes(&format!("{before} {DRAIN} \n {user}"));
+    }
+}
+
+#[test]
+fn a_loop_edge_may_bring_only_new_sources_to_drain() {
+    let other = "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[40:47], v[48:55], v[0:7]";
+    let code = |drain: &str| {
+        format!("{EXPERT} \n {K64} \n top: {drain} \n ds_load_b32 v40, v60 \n {other} \n s_cbranch_scc1 top")
+    };
+    case(&code("")).becomes(&code(DRAIN));
+}
+
+#[test]
+fn scalar_code_that_leaves_exec_alone_lets_the_valu_fill_slots() {
+    needs(&format!("{K64} \n s_mov_b32 s0, 0 \n v_mov_b32 v50, 0 \n v_mov_b32 v51, 0"), 2, READ);
+}
+
+#[test]
+fn a_sequence_of_only_valu_instructions_leaves_a_transcendental_its_slot() {
+    assert_eq!(case("v_exp_f32 v5, v1 \n v_cvt_f32_fp8_e64 v1, v2 clamp").listing()[1], "v_nop");
+}

@@ -2,6 +2,7 @@
 
 mod control;
 mod convert;
+mod expert;
 mod harness;
 mod hazards;
 mod matrix;

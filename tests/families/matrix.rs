@@ -100,6 +100,26 @@ fn k128_f16_keeps_subnormals_and_saturates_in_every_mode() {
 }
 
 #[test]
+fn k128_f16_saturates_under_a_mode_that_is_known() {
+    let huge = limit(16..48, 0x0303_0303, 0x7070_7070);
+    case(&format!("{huge} {F16} v[8:11], v[16:31], v[32:47], 0 \n {}", uses(8..12)))
+        .directives(".amdhsa_fp16_overflow 1")
+        .is_equivalent();
+}
+
+#[test]
+fn k128_f16_keeps_subnormals_under_a_mode_that_keeps_only_some() {
+    let tiny = limit(16..48, 0x8181_8181, 0);
+    for mode in [4, 8] {
+        case(&format!(
+            "{tiny} s_denorm_mode {mode} \n {F16} v[8:11], v[16:31], v[32:47], 7 \n {}",
+            uses(8..12)
+        ))
+        .is_equivalent();
+    }
+}
+
+#[test]
 fn k128_f16_follows_its_tuples_through_the_banks() {
     let site = format!("{F16} v[254:257], v[16:31], v[32:47], v[254:257]");
     let after = uses((254..258).chain(510..514).chain(766..770));
@@ -191,6 +211,16 @@ fn m32_puts_a_half_in_scratch_when_no_order_will_do() {
     for banks in [0x00, 0x05, 0x45] {
         case(&format!("{} s_set_vgpr_msb {banks} \n {site} \n {}", scales(), uses((0..16).chain(256..272))))
             .is_equivalent();
+    }
+}
+
+#[test]
+fn m32_spares_a_scale_that_one_half_overwrites() {
+    for site in [
+        "v_wmma_scale_f32_32x16x128_f4 v[4:19], v[24:39], v[40:47], 0, v4, v5",
+        "v_wmma_scale16_f32_32x16x128_f4 v[6:21], v[24:39], v[40:47], 0, v[6:7], v[4:5]",
+    ] {
+        case(&format!("{} {site} \n {}", scales(), uses(4..22))).is_equivalent();
     }
 }
 
@@ -336,4 +366,13 @@ fn scale16_composes_with_the_32_row_form() {
         });
         assert!(!case.listing().iter().any(|line| line.contains("scale16")));
     }
+}
+
+#[test]
+fn scale16_stays_within_the_scratch_that_it_masks_an_8_bit_matrix_in() {
+    let inputs = limit(16..48, 0x8787_8787, 0x3838_3838) + &scales();
+    let site = format!("{SCALED16} v[8:15], v[16:31], v[32:47], 0, v[4:5], v[6:7]");
+    case(&format!("{inputs} {site} \n {}", uses((4..48).chain(64..68))))
+        .enable("wmma-scale16")
+        .is_equivalent();
 }

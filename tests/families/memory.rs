@@ -287,3 +287,52 @@ fn a_descriptor_whose_mask_cannot_be_cleared_is_refused() {
     case(".long 0xD0710001, 0x7C000000, 0x7C7C7C00").is_refused("not eight ordinary SGPRs");
     case("tensor_load_to_lds s[4:7], s[4:11]").is_refused("another descriptor group");
 }
+
+#[test]
+fn the_mask_and_the_rest_of_its_group_must_be_ordinary_sgprs() {
+    let load = |group: u32| case(&format!(".long 0xD0710001, 0x7C000000, {}", 0x7C7C_0000 | group << 8));
+    load(98).check(|_, report| assert_eq!(report.patches.to_string(), "tensor-multicast=1"));
+    for group in [99, 100, 128 + 8] {
+        load(group).is_refused("not eight ordinary SGPRs");
+    }
+}
+
+#[test]
+fn a_load_with_another_descriptor_clears_its_own_mask() {
+    let (other, clear_other) = ("tensor_load_to_lds s[0:3], s[12:19]", CLEAR.replace("s4", "s12"));
+    case(&format!("{LOAD} \n {other}")).becomes(&format!("{CLEAR} \n {LOAD} \n {clear_other} \n {other}"));
+}
+
+#[test]
+fn a_result_may_end_at_the_last_vgpr_but_not_beyond() {
+    let in_last_bank = |site| case(&format!("s_set_vgpr_msb 0xc0 \n {site} offset1:1"));
+    in_last_bank("ds_load_2addr_b64 v[252:255], v1").is_equivalent();
+    for site in
+        ["ds_load_2addr_b64 v[254:257], v1", "ds_storexchg_2addr_rtn_b64 v[254:257], v1, v[2:3], v[4:5]"]
+    {
+        in_last_bank(site).is_refused("runs past the last VGPR");
+    }
+}
+
+#[test]
+fn only_two_values_for_one_address_draw_a_warning_and_only_one() {
+    case("ds_store_2addr_b32 v1, v2, v3 offset1:1 \n ds_store_2addr_b32 v1, v2, v2 \n ds_load_2addr_b32 v[2:3], v1")
+        .is_quiet();
+    // The rule runs once for each possibility.
+    case("s_cbranch_scc1 1 \n s_set_vgpr_msb 0x10 \n ds_store_2addr_b32 v1, v2, v3")
+        .check(|_, report| assert_eq!(report.warnings.iter().map(|w| w.count).collect::<Vec<_>>(), [1]));
+}
+
+#[test]
+fn an_exchange_keeps_its_order_if_its_operands_only_adjoin() {
+    case("ds_storexchg_2addr_rtn_b32 v[2:3], v1, v4, v1 offset1:1").becomes(
+        "ds_storexchg_rtn_b32 v2, v1, v4 \n ds_storexchg_rtn_b32 v3, v1, v1 offset:4 \n s_wait_dscnt 0",
+    );
+}
+
+#[test]
+fn a_plain_ds_operation_does_not_stand_in_for_the_drain() {
+    let next = "ds_load_b32 v8, v9 \n v_nop";
+    case(&format!("ds_load_2addr_b32 v[0:1], v9 offset1:1 \n {next}"))
+        .becomes(&format!("ds_load_b32 v0, v9 \n ds_load_b32 v1, v9 offset:4 \n s_wait_dscnt 0 \n {next}"));
+}

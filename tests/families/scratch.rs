@@ -140,6 +140,7 @@ fn live_registers_are_parked_in_scattered_free_ones() {
         case.is_equivalent();
         assert_eq!([count(&case, "v_mov_b32"), count(&case, "v_readlane")], [2 * 4, 0]);
         assert_eq!(Account::of(&case), Account::within(64, 8 + 4));
+        assert_eq!(count(&case, "s_mov_b32 s0, exec_lo"), usize::from(before != ALL_LANES));
     }
 }
 
@@ -198,4 +199,55 @@ fn a_site_is_refused_when_every_register_is_live() {
     crowded(STORE, 1024, 32).is_refused("no VGPR is free");
     let site = "v_cvt_scale_pk8_f16_fp4 v[4:7], v2, v3 scale_sel:4";
     case(&format!("{site} \n {} {}", uses(1..1024), uses_sgprs(0..108))).is_refused("no SGPR is free");
+}
+
+#[test]
+fn scratch_sgprs_raise_the_count_but_vcc_does_not() {
+    let copy = "v_mov_b64 v[0:1], src_flat_scratch_base_lo";
+    let sgprs_after = |mut case: Case, sgprs| {
+        case.kernel.sgprs = sgprs;
+        case.check(|_, report| report.kernels[0].after.sgprs)
+    };
+    assert_eq!(sgprs_after(case(&format!("{copy} \n {}", uses_sgprs(0..10))), 10), 12);
+    assert_eq!(sgprs_after(case(&format!("{copy} \n {}", uses_sgprs(0..106))), 106), 106);
+    assert_eq!(sgprs_after(case("").enable("entry-prologue"), 10), 66);
+}
+
+#[test]
+fn a_parked_pair_is_none_of_the_sites_operands() {
+    for site in [
+        "v_mul_u64 v[2:3], src_flat_scratch_base_lo, s[0:1]",
+        "v_cmp_gt_u64 s0, v[2:3], src_flat_scratch_base_lo",
+    ] {
+        let case = case(&format!("{site} \n {} {}", uses_sgprs(0..108), uses(2..4)));
+        case.is_equivalent();
+        assert_eq!(
+            [count(&case, "v_writelane_b32 v0, s2, 0"), count(&case, "v_writelane_b32 v0, s3, 1")],
+            [1, 1]
+        );
+    }
+}
+
+#[test]
+fn sgprs_that_are_parked_one_after_another_share_a_vgpr() {
+    let unknown_modes = "s_cbranch_scc1 past \n s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 23, 1), 1
+                         s_nop 0 \n s_denorm_mode 1 \n past:";
+    let case = case(&format!("{unknown_modes} {PRODUCT} \n {} {}", uses_sgprs(0..108), uses(0..8)));
+    case.is_equivalent();
+    let parked: Vec<_> = case.listing().into_iter().filter(|line| line.starts_with("v_writelane")).collect();
+    assert_eq!(parked, [0, 1, 2].map(|lane| format!("v_writelane_b32 v48, s{lane}, {lane}")));
+}
+
+#[test]
+fn parked_vgprs_come_back_before_the_parked_sgpr_that_holds_exec() {
+    let live = (0..64).filter(|vgpr| *vgpr != 5 && (*vgpr < 48 || vgpr % 2 == 0));
+    let case = case(&format!("{SOME_LANES} \n {PRODUCT} \n {} {}", uses_sgprs(0..108), uses(live))).vgprs(64);
+    case.is_equivalent();
+    assert_eq!([count(&case, "v_mov_b32"), count(&case, "v_writelane")], [2 * 4, 1]);
+}
+
+#[test]
+fn a_register_that_inactive_lanes_need_is_no_home_for_all_lanes() {
+    let overwritten: String = (49..64).step_by(2).map(|vgpr| format!("v_mov_b32 v{vgpr}, 0 \n")).collect();
+    case(&format!("{SOME_LANES} \n {PRODUCT} \n {overwritten} {}", uses(0..64))).vgprs(64).is_equivalent();
 }

@@ -298,3 +298,13 @@ fn a_kept_s_add_pc_still_reaches_its_target() {
     });
     assert_eq!((before[0], before), (1, after));
 }
+
+#[test]
+fn a_32_bit_distance_to_data_turns_into_a_subtraction_when_the_code_passes_it() {
+    // `s_add_nc_u64 s[8:9], s[8:9], digit - 1b`
+    let body = "s_get_pc_i64 s[8:9]\n1: .long 0xa988ff08, 0\n.reloc 1b+4, R_AMDGPU_REL32, digit+4
+                s_load_b32 s8, s[8:9], 0\ns_wait_kmcnt 0\nvisit s8\nfinish";
+    let case = kernel(body, ".data\ndigit: .long 7");
+    let rewritten = case.rewritten();
+    assert_eq!(rewritten.paths(&[7]).report.code_bytes_after, rewritten.report.code_bytes_before + 8);
+}

@@ -139,3 +139,19 @@ fn an_output_with_appended_code_can_be_rewritten_for_another_family() {
     let file = object::File::parse(&*rewritten.output).unwrap();
     assert_eq!(file.sections().filter(|section| section.name() == Ok(".note.hotswap")).count(), 1);
 }
+
+#[test]
+fn a_site_that_the_loader_writes_into_is_refused_but_its_neighbour_is_not() {
+    let relocated = |place: u32| {
+        let body = format!(
+            "s_branch 2f\n1: filler 12\nsplit\nfiller 12\n2: visit 1\nfinish\n.reloc 1b+{place}, R_AMDGPU_ABS64, f"
+        );
+        linked(&body, ".globl f\nfunction f\nreturn", &["-znotext"])
+    };
+    for place in [12, 16] {
+        relocated(place).is_refused("the loader relocates part of it");
+    }
+    for place in [4, 20] {
+        assert!(relocated(place).rewrite().is_ok(), "{place}");
+    }
+}

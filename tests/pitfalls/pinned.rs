@@ -83,10 +83,9 @@ fn in_the_middle_of_a_library_neighbours_leave_a_forwarder() {
             .collect()
     };
     let rest = format!("{}function f\n{DUFF}return\n{}{LARGE_BSS}", functions("before"), functions("after"));
-    kernel("call before49\ncall f\ncall after0\nfinish", &rest)
-        .rewritten()
-        .pins(&["f"])
-        .paths(&[41234, 4234, 434]);
+    let case = kernel("call before49\ncall f\ncall after0\nfinish", &rest);
+    // Three trampolines, and a forwarder for each direct neighbour.
+    assert_eq!(case.rewritten().pins(&["f"]).paths(&[41234, 4234, 434]).report.jumps_added, 3 * 2 + 2);
 }
 
 #[test]
@@ -259,4 +258,55 @@ fn what_holds_at_a_site_still_holds_behind_its_trampoline() {
             assert_equivalent(&case.input, output, &launch("k", 0));
         }
     }
+}
+
+#[test]
+fn a_trampoline_has_a_symbol_named_after_its_site() {
+    let case = kernel("computed first, 0\nfirst: visit 1\nfinish", PADDING);
+    let rewritten = case.rewritten();
+    let trampoline =
+        symbol(&rewritten.output, &format!("hotswap.trampoline.{:x}", symbol(&case.input, "first")));
+    assert!(trampoline > symbol(&rewritten.output, "first"));
+    assert_eq!(rewritten.report.code_bytes_after, rewritten.report.code_bytes_before + 16 + 4);
+}
+
+#[test]
+fn a_function_that_cannot_move_is_in_place_if_its_edits_keep_their_sizes() {
+    let body = "computed 1f, 0\n1: s_monitor_sleep 0x8000\nstep 1\nfinish";
+    let case = kernels(&[named("k", body), named("other", "visit 2\nfinish")], PADDING);
+    assert_eq!(case.rewritten().paths(&[1]).placement("k").0, Placement::InPlace);
+}
+
+#[test]
+fn a_forwarder_takes_any_pair_that_is_dead_at_the_entry() {
+    let (set, sum) = keeping_sgprs(12..30);
+    let rest =
+        format!("function f\ns_mov_b64 s[8:9], 0\nvisit 1\n{sum}return\n.rodata\ntable: .long f - table");
+    kernel(&format!("{set}{RELATIVE_CALL}finish"), &rest).rewritten().inline().paths(&[1]);
+}
+
+#[test]
+fn a_pinned_function_may_build_a_data_address_with_a_carry_chain() {
+    let body = format!("{DUFF}chain digit\ns_load_b32 s12, s[8:9], 0\ns_wait_kmcnt 0\nstep s12\nfinish");
+    kernel(&body, ".data\ndigit: .long 7").rewritten().pins(&["k"]).paths(&[1237, 237]);
+}
+
+#[test]
+fn a_kept_s_add_pc_with_its_distance_in_registers_pins_its_function() {
+    let body = "s_mul_i32 s8, s6, 28\ns_mov_b32 s9, 0\ns_add_pc_i64 s[8:9]\nvisit 1\nvisit 2\nfinish";
+    kernel(body, PADDING).families(Families::default().without(Family::AddPc)).rewritten().pins(&["k"]);
+}
+
+#[test]
+fn padding_too_small_for_a_trampoline_can_hold_its_islands() {
+    let other = "function f\ncomputed 1f, 0\n1: filler 100000\nreturn";
+    let case =
+        kernel("computed 1f, 0\n1: visit 1\nfiller 100000\nfinish", &format!(".zero 8\n{other}\n{PADDING}"));
+    assert_eq!(case.rewritten().pins(&["k"]).paths(&[1]).report.jumps_added, 4);
+}
+
+#[test]
+fn no_word_that_may_be_data_is_given_up_for_an_island() {
+    let body = "visit 1\naddress s[8:9], table\ns_load_b32 s8, s[8:9], 0\nfinish\ntable: .long 7\nlong_filler 300000";
+    kernel(body, "").is_refused("no chain of branches leads from it to free space");
 }
