@@ -131,10 +131,20 @@ impl VgprSet {
         })
     }
 
+    /// The same without a loop, for a range within one word, as nearly every operand is.
+    #[inline(always)]
+    fn one_mask(first: Vgpr, count: u8) -> Option<(usize, u64)> {
+        let (word, bit) = (usize::from(first.0 / 64), first.0 % 64);
+        (word < Self::WORDS && bit + u16::from(count) < 64).then(|| (word, ((1 << count) - 1) << bit))
+    }
+
     /// Adds `count` registers from `first`.
     #[inline]
     pub fn insert(&mut self, first: Vgpr, count: u8) {
-        Self::masks(first, count).for_each(|(word, mask)| self.0[word] |= mask);
+        match Self::one_mask(first, count) {
+            Some((word, mask)) => self.0[word] |= mask,
+            None => Self::masks(first, count).for_each(|(word, mask)| self.0[word] |= mask),
+        }
     }
 
     /// Removes `count` registers from `first`.
@@ -146,7 +156,8 @@ impl VgprSet {
     /// Whether any of `count` registers from `first` is a member.
     #[inline]
     pub fn intersects_range(&self, first: Vgpr, count: u8) -> bool {
-        Self::masks(first, count).any(|(word, mask)| self.0[word] & mask != 0)
+        let meets = |(word, mask): (usize, u64)| self.0[word] & mask != 0;
+        Self::one_mask(first, count).map_or_else(|| Self::masks(first, count).any(meets), meets)
     }
 
     /// Whether `register` is a member.

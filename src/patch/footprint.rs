@@ -40,6 +40,12 @@ impl Span {
         Some(Self { first, count: operand.dwords, known: if is_known { ALL_BANKS } else { ONE_BANK } })
     }
 
+    /// A number that only equal spans share, which is quicker to search for.
+    #[inline]
+    pub fn key(self) -> u32 {
+        u32::from(self.first) << 16 | u32::from(self.count) << 8 | u32::from(self.known >> 8)
+    }
+
     #[inline]
     pub fn overlaps(self, other: Self) -> bool {
         let known = self.known & other.known;
@@ -49,18 +55,24 @@ impl Span {
     }
 
     #[inline]
-    fn firsts(self) -> impl Iterator<Item = Vgpr> {
-        (0..if self.known == ALL_BANKS { 1 } else { 4 }).map(move |bank| Vgpr(self.first + 256 * bank))
+    fn in_each_bank(self) -> impl Iterator<Item = Vgpr> {
+        (0..4).map(move |bank| Vgpr(self.first + 256 * bank))
     }
 
     #[inline]
     pub fn add_to(self, set: &mut VgprSet) {
-        self.firsts().for_each(|first| set.insert(first, self.count));
+        match self.known {
+            ALL_BANKS => set.insert(Vgpr(self.first), self.count),
+            _ => self.in_each_bank().for_each(|first| set.insert(first, self.count)),
+        }
     }
 
     #[inline]
     pub fn meets(self, set: &VgprSet) -> bool {
-        self.firsts().any(|first| set.intersects_range(first, self.count))
+        match self.known {
+            ALL_BANKS => set.intersects_range(Vgpr(self.first), self.count),
+            _ => self.in_each_bank().any(|first| set.intersects_range(first, self.count)),
+        }
     }
 }
 

@@ -13,8 +13,8 @@ use crate::patch::footprint::{Footprint, InUse, Issued, Span};
 #[derive(Clone, Default)]
 pub(in crate::patch) struct Undrained {
     registers: InUse,
-    /// Their results, one by one.
-    accumulators: Vec<Span>,
+    /// The [key](Span::key) of each of their results.
+    accumulators: Vec<u32>,
 }
 
 impl Undrained {
@@ -35,7 +35,8 @@ impl Undrained {
     #[inline]
     pub fn is_touched(&self, issued: &Issued, operands: &Footprint) -> bool {
         let InUse { results, sources } = &self.registers;
-        let accumulates = |span| issued.inst.op().class() == Class::Wmma && self.accumulators.contains(&span);
+        let accumulates =
+            |span: Span| issued.inst.op().class() == Class::Wmma && self.accumulators.contains(&span.key());
         let overwrites = |span: Span| span.meets(sources) || span.meets(results) && !accumulates(span);
         !self.is_empty()
             && (operands.reads.iter().any(|span| span.meets(results))
@@ -46,11 +47,11 @@ impl Undrained {
     pub fn start(&mut self, issued: &Issued, operands: &Footprint) {
         if issued.may_be_expert && matrix::is_narrow_dense(issued.inst.op()) {
             self.registers.add(operands);
-            self.add_accumulator(operands.result());
+            self.add_accumulator(operands.result().key());
         }
     }
 
-    fn add_accumulator(&mut self, result: Span) {
+    fn add_accumulator(&mut self, result: u32) {
         if !self.accumulators.contains(&result) {
             self.accumulators.push(result);
         }
