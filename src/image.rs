@@ -6,8 +6,10 @@ use std::ops::{Deref, DerefMut};
 use memmap2::{Advice, MmapMut};
 
 use crate::Error;
+use crate::parallel::Threads;
 
 const HUGE_PAGE: usize = 2 << 20;
+const POPULATED_AT_ONCE: usize = 4 * HUGE_PAGE;
 
 /// The bytes of a rewritten object. Their address is stable and page-aligned.
 pub struct Image {
@@ -17,8 +19,8 @@ pub struct Image {
 
 impl Image {
     /// Faulting fresh pages in one by one would cost more than the whole rewrite, so they are huge
-    /// where that adds at most half to the size, and all are populated at once.
-    pub(crate) fn zeroed(size: usize) -> Result<Self, Error> {
+    /// where that adds at most half to the size, and populated ahead of use.
+    pub(crate) fn zeroed(size: usize, threads: Threads) -> Result<Self, Error> {
         let huge = (size + (size / 2).min(HUGE_PAGE - 1)) / HUGE_PAGE * HUGE_PAGE;
         // Linux aligns a mapping for huge pages if its length is a multiple of theirs.
         let length = if huge == 0 { size } else { size.next_multiple_of(HUGE_PAGE) };
@@ -27,7 +29,11 @@ impl Image {
         if huge != 0 {
             let _ = pages.advise_range(Advice::HugePage, 0, huge);
         }
-        let _ = pages.advise_range(Advice::PopulateWrite, 0, size);
+        threads.try_map(size.div_ceil(POPULATED_AT_ONCE), |index| {
+            let start = index * POPULATED_AT_ONCE;
+            let _ = pages.advise_range(Advice::PopulateWrite, start, POPULATED_AT_ONCE.min(size - start));
+            Ok(())
+        })?;
         Ok(Self { pages, size })
     }
 }

@@ -105,13 +105,13 @@ fn rewrite_then<'a>(
     let demands: Vec<_> = scratch.iter().map(|scratch| scratch.demand).collect();
     let revision =
         Revision { code: &layout.code, demands: &demands, families, complete: report.left.is_empty() };
-    let image = code_object::write(&program.object, &revision, &mut report.warnings, |areas| {
+    let image = code_object::write(&program.object, &revision, &mut report.warnings, threads, |areas| {
         layout.emit(areas, threads)
     })?;
     verify::own_output(&program, Some(&layout.code.map), &image, options, threads)?;
     inspect(&program, &plans, &layout, &image)?;
 
     report.output_bytes = image.len();
-    summary::add_layout(&mut report, &program, &plans, &layout, &scratch);
+    summary::add_layout(&mut report, &program, &plans, &layout.into_summary(), &scratch);
     Ok(Outcome { rewritten: Some(image), report })
 }

@@ -156,7 +156,7 @@ impl fmt::Display for Warning {
 
 /// A number of sites per family. It displays as `clause=3,ds-2addr=1` and serialises as a map.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Counts(SmallVec<[(Family, u32); 3]>);
+pub struct Counts(SmallVec<[(Family, u32); 2]>);
 
 impl Counts {
     /// Counts `sites` more for `family`.

@@ -2,7 +2,7 @@
 
 use crate::analysis::Program;
 use crate::code_object::{Kernel, VGPR_GRANULE, waves_per_simd};
-use crate::layout::Layout;
+use crate::layout;
 use crate::patch::{self, Plan, ScratchUse};
 use crate::{Counts, Family, FunctionReport, KernelReport, Report, Resources, Target, Warning};
 
@@ -63,11 +63,11 @@ pub fn add_layout<'a>(
     report: &mut Report<'a>,
     program: &Program<'a>,
     plans: &[Plan],
-    layout: &Layout,
+    layout: &layout::Summary,
     scratch: &[ScratchUse],
 ) {
     let object = &program.object;
-    (report.code_bytes_after, report.jumps_added) = (layout.code_bytes(), layout.jumps_added());
+    (report.code_bytes_after, report.jumps_added) = (layout.code_bytes, layout.jumps_added);
     report.kernels.reserve(object.kernels.len());
     for (index, (function, plan)) in program.functions.iter().zip(plans).enumerate() {
         let changed = function
@@ -82,7 +82,7 @@ pub fn add_layout<'a>(
                 .map(|kernel| &object.kernels[kernel])
                 .find(|kernel| kernel.entry == function.start);
             let name = kernel.map_or_else(|| object.name_at(function.start), |kernel| kernel.name);
-            let (placement, reason) = layout.placement(index);
+            let (placement, reason) = layout.placements[index];
             report.functions.push(FunctionReport { name, address: function.start, placement, reason });
         }
     }

@@ -21,7 +21,7 @@ pub struct Function<'a> {
     /// In order.
     pub entries: SmallVec<[Entry; 1]>,
     /// Every `s_get_pc_i64`, in order.
-    pub builders: Vec<Builder>,
+    pub builders: Box<[Builder]>,
     /// Every jump or call that may leave the function or takes its target from registers, in order.
     pub jumps: Vec<Jump>,
     /// Why its instructions must keep their addresses, if they must.

@@ -12,6 +12,7 @@ use object::{elf, pod};
 use super::elf::{Elf, Header, LE, RawSection, RawSegment};
 use crate::address::Addr;
 use crate::order::SortByNumber;
+use crate::parallel::Threads;
 use crate::{Error, Image, MAX_OBJECT_SIZE};
 
 pub(super) const PAGE: u64 = 4096;
@@ -204,7 +205,7 @@ impl<'e, 'a> FilePlan<'e, 'a> {
     }
 
     /// Lays the file out and fills it. Memory stays mapped up to `mapped_until` at least.
-    pub fn write(mut self, mapped_until: Addr) -> Result<File, Error> {
+    pub fn write(mut self, mapped_until: Addr, threads: Threads) -> Result<File, Error> {
         let elf = self.elf;
         let loaded_sections = elf.sections.iter().filter(|section| section.is_loaded());
         let table_end = elf.header.e_phoff.get(LE) as usize + size_of_val(&*self.segments);
@@ -245,7 +246,8 @@ impl<'e, 'a> FilePlan<'e, 'a> {
         if size > 2 * MAX_OBJECT_SIZE as u64 {
             return Err(Error::TooLarge(size));
         }
-        let mut file = File { image: Image::zeroed(size as usize)?, code: Vec::new(), cut: self.cut.clone() };
+        let mut file =
+            File { image: Image::zeroed(size as usize, threads)?, code: Vec::new(), cut: self.cut.clone() };
         self.copy_loaded(&mut file, loaded_end);
         let mut put =
             |offset: u64, bytes: &[u8]| file.image[offset as usize..][..bytes.len()].copy_from_slice(bytes);

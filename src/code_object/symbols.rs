@@ -99,6 +99,7 @@ pub(super) fn read<'a>(
         }
         is_alias
     });
+    symbols.shrink_to_fit();
     kernels.sort_by_number(|kernel| kernel.entry.0);
     Ok((symbols, kernels))
 }

@@ -11,6 +11,7 @@ use super::symbols::{self, RawSymbol};
 use super::{CodeObject, Descriptor, ENTRY_ALIGNMENT, debug, note};
 use crate::address::{Addr, AddressMap};
 use crate::order::SortByNumber;
+use crate::parallel::Threads;
 use crate::{Error, Families, Image, Warning};
 
 const APPENDED_SECTION: &str = ".text.hotswap";
@@ -99,6 +100,7 @@ pub fn write(
     object: &CodeObject,
     revision: &Revision,
     warnings: &mut Vec<Warning>,
+    threads: Threads,
     fill: impl FnOnce(Vec<CodeArea>) -> Result<(), Error>,
 ) -> Result<Image, Error> {
     let (elf, code) = (&object.elf, revision.code);
@@ -119,7 +121,7 @@ pub fn write(
     plan.set_unloaded(note::SECTION, elf::SHT_NOTE, note::record(elf, revision.families));
     let metadata = revise_metadata(object, revision, &mut plan)?;
 
-    let mut file = plan.write(code.mapped_until)?;
+    let mut file = plan.write(code.mapped_until, threads)?;
     fill(code_areas(&mut file))?;
     for (range, bytes) in metadata {
         file.at(range.start)[..bytes.len()].copy_from_slice(&bytes);

@@ -55,6 +55,16 @@ pub struct Layout<'l, 'a> {
     pub code: NewCode,
 }
 
+/// What a layout came to.
+pub struct Summary {
+    /// The size of the output's instructions, padding aside.
+    pub code_bytes: u64,
+    /// The branches that the output has and the input did not.
+    pub jumps_added: u32,
+    /// How each function was placed, and why.
+    pub placements: Vec<(Placement, &'static str)>,
+}
+
 impl<'l, 'a> Layout<'l, 'a> {
     pub fn new(
         program: &'l Program<'a>,
@@ -167,8 +177,13 @@ impl<'l, 'a> Layout<'l, 'a> {
         Ok(())
     }
 
-    /// How a function was placed, and why.
-    pub fn placement(&self, index: usize) -> (Placement, &'static str) {
+    /// Keeps what the report needs, so that the rest is freed before that is built.
+    pub fn into_summary(self) -> Summary {
+        let placements = (0..self.bodies.len()).map(|index| self.placement(index)).collect();
+        Summary { code_bytes: self.code_bytes(), jumps_added: self.jumps_added(), placements }
+    }
+
+    fn placement(&self, index: usize) -> (Placement, &'static str) {
         let placed = &self.code.map.moves[index];
         let has_trampolines = || self.detours.has_trampolines_in(&placed.old);
         match self.mobility[index] {
@@ -181,14 +196,12 @@ impl<'l, 'a> Layout<'l, 'a> {
         }
     }
 
-    /// The branches that the output has and the input did not.
-    pub fn jumps_added(&self) -> u32 {
+    fn jumps_added(&self) -> u32 {
         let islands: usize = self.bodies.iter().map(Body::jumps_added).sum();
         (islands + self.detours.jumps_added() + self.code.forwarders.len()) as u32
     }
 
-    /// The size of the output's instructions, padding aside.
-    pub fn code_bytes(&self) -> u64 {
+    fn code_bytes(&self) -> u64 {
         let map = &self.code.map;
         let all =
             map.moves.iter().map(|function| &function.new).chain(map.trampolines.iter().map(|t| &t.code));

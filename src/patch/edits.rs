@@ -91,6 +91,8 @@ impl Edits {
 
     /// Makes an edit of what was pushed since `start`. Out of order, it needs a [`Self::sort`].
     pub(super) fn finish(&mut self, start: Position, at: Offset, replaced: u32, families: Families) {
+        // Most functions of a library have just one edit, and a vector would start with room for four.
+        self.list.reserve_exact(usize::from(self.list.capacity() == 0));
         self.list.push(Edit { at, replaced, families, code: start.0..self.code.len() as u32 });
     }
 

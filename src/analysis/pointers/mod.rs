@@ -200,7 +200,7 @@ fn resolve_function(
             }
         }
     }
-    (function.builders, function.jumps) = (builders, jumps);
+    (function.builders, function.jumps) = (builders.into(), jumps);
     Ok(())
 }
 
