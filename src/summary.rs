@@ -69,6 +69,7 @@ pub fn add_layout<'a>(
     let object = &program.object;
     (report.code_bytes_after, report.jumps_added) = (layout.code_bytes, layout.jumps_added);
     report.kernels.reserve(object.kernels.len());
+    report.functions.reserve(plans.len());
     for (index, (function, plan)) in program.functions.iter().zip(plans).enumerate() {
         let changed = function
             .kernels()

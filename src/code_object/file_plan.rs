@@ -52,10 +52,17 @@ pub(super) struct File {
     pub image: Image,
     /// The place of each executable section's bytes.
     pub code: Vec<(Addr, Range<usize>)>,
+    /// The place of every section.
+    sections: Vec<Range<usize>>,
     cut: Range<usize>,
 }
 
 impl File {
+    /// The content of the section at `index`.
+    pub fn section(&mut self, index: usize) -> &mut [u8] {
+        self.image.get_mut(self.sections[index].clone()).unwrap_or_default()
+    }
+
     /// The output's bytes from where the input's loaded byte `position` went.
     pub fn at(&mut self, position: usize) -> &mut [u8] {
         &mut self.image[after_cut(&self.cut, position)..]
@@ -246,8 +253,12 @@ impl<'e, 'a> FilePlan<'e, 'a> {
         if size > 2 * MAX_OBJECT_SIZE as u64 {
             return Err(Error::TooLarge(size));
         }
-        let mut file =
-            File { image: Image::zeroed(size as usize, threads)?, code: Vec::new(), cut: self.cut.clone() };
+        let mut file = File {
+            image: Image::zeroed(size as usize, threads)?,
+            code: Vec::new(),
+            sections: Vec::new(),
+            cut: self.cut.clone(),
+        };
         self.copy_loaded(&mut file, loaded_end);
         let mut put =
             |offset: u64, bytes: &[u8]| file.image[offset as usize..][..bytes.len()].copy_from_slice(bytes);
@@ -255,6 +266,8 @@ impl<'e, 'a> FilePlan<'e, 'a> {
         put(table_offset, pod::bytes_of_slice(&self.segments));
         for (index, PlannedSection { header, content }) in self.sections.iter().enumerate() {
             let offset = header.sh_offset.get(LE);
+            let range = offset as usize..offset.saturating_add(header.sh_size.get(LE)) as usize;
+            file.sections.push(range.clone());
             put(section_table + (index * size_of::<RawSection>()) as u64, pod::bytes_of(header));
             match content {
                 Content::Loaded => {}
@@ -264,7 +277,6 @@ impl<'e, 'a> FilePlan<'e, 'a> {
                 Content::Overwritten(_) | Content::AppendedData(_) => {}
                 Content::Unloaded(bytes) => put(offset, bytes),
                 Content::Code => {
-                    let range = offset as usize..(offset + header.sh_size.get(LE)) as usize;
                     file.code.push((Addr(header.sh_addr.get(LE)), range));
                 }
             }

@@ -110,8 +110,9 @@ pub fn write(
     for (section, &needed) in object.code.iter().zip(&code.needed_until) {
         plan.trim_code(section.index, needed);
     }
-    if !code.map.is_identity() || !code.map.trampolines.is_empty() {
-        revise_symbols(object, code, appended, &mut plan)?;
+    let code_moves = !code.map.is_identity() || !code.map.trampolines.is_empty();
+    if code_moves {
+        add_symbols(object, code, &mut plan);
         debug::follow_code(elf, &code.map, &mut plan, warnings);
     }
     for (index, _) in elf.sections.iter().enumerate().filter(|(_, section)| relocations::is_leftover(section))
@@ -125,6 +126,9 @@ pub fn write(
     fill(code_areas(&mut file))?;
     for (range, bytes) in metadata {
         file.at(range.start)[..bytes.len()].copy_from_slice(&bytes);
+    }
+    if code_moves {
+        place_symbols(object, code, appended, &mut file);
     }
     revise_descriptors(object, revision, &mut file);
     revise_relocations(object, code, &mut file);
@@ -144,12 +148,27 @@ fn code_areas(file: &mut File) -> Vec<CodeArea<'_>> {
     areas
 }
 
-fn revise_symbols(
-    object: &CodeObject,
-    code: &NewCode,
-    appended: Option<usize>,
-    plan: &mut FilePlan,
-) -> Result<(), Error> {
+/// Whether new symbols go into `table`, and at which index: local ones come first.
+fn room_for_symbols(table: &Section) -> Option<usize> {
+    let locals = (table.header.sh_info.get(LE) as usize).min(table.bytes.len() / size_of::<RawSymbol>());
+    (table.kind() == elf::SHT_SYMTAB && !table.is_loaded()).then_some(locals)
+}
+
+/// Adds the new symbols, named but not yet placed. They are untyped, since nothing may call them.
+fn add_symbols(object: &CodeObject, code: &NewCode, plan: &mut FilePlan) {
+    for (index, table) in object.elf.sections.iter().enumerate() {
+        let Some(first) = room_for_symbols(table).filter(|_| !code.symbols.is_empty()) else { continue };
+        let mut added = vec![RawSymbol::default(); code.symbols.len()];
+        for (symbol, new) in added.iter_mut().zip(&code.symbols) {
+            symbol.st_name.set(LE, plan.add_string(table.link(), &new.name));
+        }
+        let (before, after) = table.bytes.split_at(first * size_of::<RawSymbol>());
+        plan.header(index).sh_info.set(LE, (first + added.len()) as u32);
+        plan.replace(index, [before, pod::bytes_of_slice(&added), after].concat());
+    }
+}
+
+fn place_symbols(object: &CodeObject, code: &NewCode, appended: Option<usize>, file: &mut File) {
     let elf = &object.elf;
     let cover = |symbol: &mut RawSymbol, range: Range<Addr>| {
         symbol.st_value.set(LE, range.start.0);
@@ -163,32 +182,23 @@ fn revise_symbols(
         }
     };
     for (index, table) in elf.sections.iter().enumerate().filter(|(_, section)| symbols::is_table(section)) {
-        let mut bytes = table.bytes.to_vec();
         let entries: &mut [RawSymbol] =
-            pod::slice_from_all_bytes_mut(&mut bytes).expect("it was read as a table");
-        for symbol in entries {
+            pod::slice_from_all_bytes_mut(file.section(index)).unwrap_or_default();
+        for symbol in entries.iter_mut() {
             let is_place = matches!(symbol.st_info.st_type(), elf::STT_FUNC | elf::STT_NOTYPE);
             if is_place && symbols::home(elf, symbol).is_some_and(Section::is_code) {
                 let start = symbol.st_value.get(LE);
                 cover(symbol, code.extent(Addr(start)..Addr(start.saturating_add(symbol.st_size.get(LE)))));
             }
         }
-        if table.kind() == elf::SHT_SYMTAB && !table.is_loaded() {
-            // Untyped, since nothing may call them. Local symbols come first in the table.
-            let locals = (table.header.sh_info.get(LE) as usize).min(table.entries::<RawSymbol>()?.len());
-            let added = code.symbols.iter().map(|new| {
-                let mut symbol = RawSymbol::default();
-                symbol.st_name.set(LE, plan.add_string(table.link(), &new.name));
-                cover(&mut symbol, new.code.clone());
-                symbol
-            });
-            let (added, position) = (added.collect::<Vec<_>>(), locals * size_of::<RawSymbol>());
-            bytes.splice(position..position, pod::bytes_of_slice(&added).iter().copied());
-            plan.header(index).sh_info.set(LE, (locals + added.len()) as u32);
+        if let Some(first) = room_for_symbols(table) {
+            entries
+                .iter_mut()
+                .skip(first)
+                .zip(&code.symbols)
+                .for_each(|(symbol, new)| cover(symbol, new.code.clone()));
         }
-        plan.replace(index, bytes);
     }
-    Ok(())
 }
 
 /// Rebuilds any note that has to grow, and returns the edits to make where the others lie.

@@ -16,7 +16,7 @@ use crate::patch::{Edit, Edits};
 
 /// A stretch of the output: one function or none, and then padding.
 struct Stretch<'i> {
-    function: Option<usize>,
+    function: Option<u32>,
     start: Addr,
     bytes: &'i mut [u8],
 }
@@ -46,13 +46,14 @@ impl Layout<'_, '_> {
     }
 
     fn emit_stretch(&self, Stretch { function, start, bytes }: &mut Stretch) -> Result<(), Error> {
+        let function = function.map(|index| index as usize);
         let size = function.map_or(0, |index| self.bodies[index].size.index());
         let (code, rest) = bytes.split_at_mut(size);
         match self.program.object.code_at(start.offset(size as i64)).filter(|_| !self.rearranges) {
             Some(old) => rest.copy_from_slice(&old[..rest.len()]),
             None => fill(rest, padding::CODE_END),
         }
-        let Some(index) = *function else { return Ok(()) };
+        let Some(index) = function else { return Ok(()) };
         let (function, edits) = (&self.program.functions[index], &self.plans[index].edits);
         if matches!(self.mobility[index], Mobility::Pinned(_)) {
             code.copy_from_slice(function.code);
