@@ -193,6 +193,7 @@ fn a_site_under_partly_unknown_banks_is_spaced_once_and_for_all() {
 #[test]
 fn an_indexed_instruction_may_touch_any_register() {
     needs(K64, 4, "v_movrels_b32 v100, v101");
+    case(&format!("{K64} \n s_movrels_b32 s0, s1")).is_unchanged();
 }
 
 #[test]
@@ -252,8 +253,9 @@ fn a_drain_is_owed_across_blocks_and_long_after_the_window() {
 #[test]
 fn a_loop_edge_may_bring_only_new_sources_to_drain() {
     let other = "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[40:47], v[48:55], v[0:7]";
+    let (first, second) = (format!("{K64} \n {}", nops(5)), format!("{other} \n {}", nops(5)));
     let code = |drain: &str| {
-        format!("{EXPERT} \n {K64} \n top: {drain} \n ds_load_b32 v40, v60 \n {other} \n s_cbranch_scc1 top")
+        format!("{EXPERT} \n {first} top: {drain} \n ds_load_b32 v40, v60 \n {second} s_cbranch_scc1 top")
     };
     case(&code("")).becomes(&code(DRAIN));
 }

@@ -217,7 +217,7 @@ fn m32_puts_a_half_in_scratch_when_no_order_will_do() {
 #[test]
 fn m32_spares_a_scale_that_one_half_overwrites() {
     for site in [
-        "v_wmma_scale_f32_32x16x128_f4 v[4:19], v[24:39], v[40:47], 0, v4, v5",
+        "v_wmma_scale_f32_32x16x128_f4 v[4:19], v[24:39], v[40:47], 0, v4, 0",
         "v_wmma_scale16_f32_32x16x128_f4 v[6:21], v[24:39], v[40:47], 0, v[6:7], v[4:5]",
     ] {
         case(&format!("{} {site} \n {}", scales(), uses(4..22))).is_equivalent();

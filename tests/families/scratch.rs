@@ -251,3 +251,11 @@ fn a_register_that_inactive_lanes_need_is_no_home_for_all_lanes() {
     let overwritten: String = (49..64).step_by(2).map(|vgpr| format!("v_mov_b32 v{vgpr}, 0 \n")).collect();
     case(&format!("{SOME_LANES} \n {PRODUCT} \n {overwritten} {}", uses(0..64))).vgprs(64).is_equivalent();
 }
+
+#[test]
+fn the_pair_that_shadows_the_flat_scratch_base_is_passed_over_and_vcc_comes_last() {
+    for (live, pair) in [(0..102, "s[104:105]"), (0..106, "vcc")] {
+        let case = case(&format!("v_mov_b64 v[0:1], src_flat_scratch_base_lo \n {}", uses_sgprs(live)));
+        assert_eq!(count(&case, &format!("s_mov_b64 {pair},")), 1, "{:#?}", case.listing());
+    }
+}

@@ -77,3 +77,10 @@ fn no_island_lands_in_the_padding_before_a_kernel() {
     let next = named("next", "site\nfiller 131072-(.-.Lbranch)\n1: visit 2\nfinish");
     kernels(&[first, next], "").rewritten().inline().paths(&[2, 2]).paths_of("next", &[2]);
 }
+
+#[test]
+fn no_island_lands_late_in_a_long_clause() {
+    let clause = "s_clause 31\n.rept 32\nglobal_load_b32 v6, v0, s[4:5]\n.endr\ns_wait_loadcnt 0";
+    let case = far_branch(&format!("filler {HOP}-360-(.-.Lbranch)\n{clause}"));
+    case.families(Families::default().without(Family::Clause)).rewritten().inline().paths(&[2, 12]);
+}

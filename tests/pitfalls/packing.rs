@@ -157,3 +157,13 @@ fn any_kind_of_padding_gives_way_before_a_kernel_that_another_branches_into() {
         assert_eq!(rewritten.inline().paths(&[2]).shift("next"), rewritten.shift("k"));
     }
 }
+
+#[test]
+fn a_single_s_nop_before_a_second_entry_gives_way() {
+    let body = "s_nop 1\nv_nop\ns_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), 0\nfiller 248-(.-k)\ns_branch second
+                s_nop 0\nsecond: begin\nvisit 1\nfinish";
+    let directives = ".amdhsa_user_sgpr_kernarg_preload_length 1".into();
+    let case = kernels(&[Kernel { directives, ..Kernel::new(body) }], "");
+    let rewritten = case.rewritten();
+    assert_eq!(rewritten.inline().paths(&[1]).shift("second"), rewritten.shift("k"));
+}
