@@ -7,6 +7,7 @@ mod flow;
 mod meaning;
 mod requests;
 mod state;
+mod step;
 mod target;
 
 use std::ops::Range;
