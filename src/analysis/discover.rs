@@ -197,7 +197,7 @@ fn link_branches(
             None => outward.push(super::Jump::to(mark.at, target)),
         }
     }
-    (function.labels, function.jumps) = (labels, outward);
+    (function.labels, function.jumps) = (labels, outward.into());
     Ok(in_padding)
 }
 

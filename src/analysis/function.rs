@@ -23,7 +23,7 @@ pub struct Function<'a> {
     /// Every `s_get_pc_i64`, in order.
     pub builders: Box<[Builder]>,
     /// Every jump or call that may leave the function or takes its target from registers, in order.
-    pub jumps: Vec<Jump>,
+    pub jumps: Box<[Jump]>,
     /// Why its instructions must keep their addresses, if they must.
     pub pin: Option<Pin>,
     /// The part in which a computed jump may land on any instruction.

@@ -31,12 +31,12 @@ pub struct Number {
     /// Saturated; no count of interest comes near the limit.
     pub value: u16,
     width: u8,
-    position: u32,
+    position: NonZeroU32,
 }
 
 impl Number {
     pub fn file(self) -> Range<usize> {
-        self.position as usize..self.position as usize + usize::from(self.width)
+        self.position.get() as usize..self.position.get() as usize + usize::from(self.width)
     }
 
     /// The edit that makes this number at least `value`. It keeps its width if the value fits.
@@ -231,7 +231,7 @@ impl<'a> Reader<'a> {
                 Some(Number {
                     value: value.try_into().unwrap_or(u16::MAX),
                     width: (end - position) as u8,
-                    position,
+                    position: NonZeroU32::new(position)?,
                 })
             };
             match (key, value) {

@@ -149,9 +149,7 @@ impl<'l, 'a> Layout<'l, 'a> {
                 }
                 code.mapped_until = code.mapped_until.max(end);
             }
-            if !function.builders.is_empty() || function.marks.len() > 1 {
-                code.mapped_until = code.mapped_until.max(prefetched_until(function, placed));
-            }
+            code.mapped_until = code.mapped_until.max(prefetched_until(function, placed));
         }
         code.appended.end = fetched_until;
         for (end, section) in code.needed_until.iter_mut().zip(&object.code) {

@@ -183,3 +183,9 @@ fn a_prologue_behind_other_vector_work_does_not_count() {
         .enable("entry-prologue")
         .check(|_, report| assert_eq!(report.patches.get(Family::EntryPrologue), 1));
 }
+
+#[test]
+fn a_loop_may_start_with_a_mode_write() {
+    let rest = format!("{SET_MODE} \n v_mov_b32 v0, 0 \n s_cbranch_scc1 top");
+    case(&format!("top: {rest}")).becomes(&format!("top: v_nop \n v_nop \n {rest}"));
+}

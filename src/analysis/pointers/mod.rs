@@ -201,7 +201,7 @@ fn resolve_function(
             }
         }
     }
-    (function.builders, function.jumps) = (builders.into(), jumps);
+    (function.builders, function.jumps) = (builders.into(), jumps.into());
     Ok(())
 }
 

@@ -108,7 +108,9 @@ fn labels(function: &Function) -> Vec<Offset> {
     let mut labels: Vec<_> = function.entries.iter().map(|entry| entry.at).collect();
     for &mark in &function.marks {
         labels.extend(function.branch_target(mark).and_then(|target| function.offset_of(target)));
-        if matches!(Control::of(mark.op), Some(Control::Call | Control::IndirectCall)) {
+        // Paths do not meet at a MODE write, so a loop that starts with one must end behind it.
+        let is_setreg = matches!(mark.op, op::S_SETREG_B32 | op::S_SETREG_IMM32_B32);
+        if is_setreg || matches!(Control::of(mark.op), Some(Control::Call | Control::IndirectCall)) {
             labels.push(function.next(mark.at));
         }
     }
