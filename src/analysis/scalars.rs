@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{BlockId, Facts, Function};
 use crate::address::Offset;
-use crate::isa::{Class, Inst, ScalarSet, Slot, Sreg, Value, field, op};
+use crate::isa::{Class, Inst, ScalarSet, Slot, Sreg, field, op};
 
 const EXEC: ScalarSet = ScalarSet::range(Sreg::EXEC_LO, 2);
 
@@ -78,16 +78,11 @@ pub(super) fn named(function: &Function, uses: Option<&ScalarUses>) -> ScalarSet
 /// bits of the same register, or ignores. Carrying never inverts: a mask that is known to end up
 /// zero must also do so after it was cleared.
 fn blind_to(inst: &Inst) -> Option<Sreg> {
-    let scalar = |slot| match inst.operand(slot)?.value {
-        Value::Scalar(register) => Some(register),
-        _ => None,
-    };
+    let scalar = |slot| inst.scalar(slot);
     match inst.op() {
         op::TENSOR_LOAD_TO_LDS => {
             let mask = Sreg(inst.get(field::tensor::GROUP1) as u8);
-            let covers = |value, dwords| matches!(value, Value::Scalar(first) if ScalarSet::range(first, dwords).contains(mask));
-            (inst.operands().filter(|operand| covers(operand.value, operand.dwords)).count() == 1)
-                .then_some(mask)
+            (inst.operands_naming(mask) == 1).then_some(mask)
         }
         op::S_CSELECT_B32 | op::S_AND_B32 | op::S_OR_B32 | op::S_PACK_HH_B32_B16 => {
             scalar(Slot::Dst).filter(|&result| [Slot::Src0, Slot::Src1].map(scalar).contains(&Some(result)))

@@ -4,12 +4,6 @@ use super::{BlockId, Facts, Modes};
 use crate::address::Offset;
 use crate::isa::{Access, Class, Inst, Sreg, VgprSet};
 
-/// Indexed and unknown instructions may touch any register.
-fn touches_all(inst: &Inst) -> bool {
-    let op = inst.op();
-    op.class() == Class::Unknown || op.is_indexed() && op.class() != Class::Salu
-}
-
 pub struct NamedVgprs {
     pub all: VgprSet,
     /// Those that a memory access may still be reading or filling, wherever it is.
@@ -22,7 +16,7 @@ impl NamedVgprs {
         for (_, inst, modes) in facts.walk(Offset(0)..facts.function.size()) {
             let in_memory = matches!(inst.op().class(), Class::Ds | Class::Vmem | Class::Unknown);
             let set = if in_memory { &mut named.in_memory_accesses } else { &mut named.all };
-            if touches_all(&inst) {
+            if inst.may_touch_any_vgpr() {
                 *set = VgprSet::ALL;
             }
             for operand in inst.operands() {
@@ -89,7 +83,7 @@ fn run_back(facts: &Facts, block: BlockId, to: Offset, live: &mut LiveVgprs) {
 }
 
 fn step_back(inst: &Inst, modes: &Modes, live: &mut LiveVgprs) {
-    if touches_all(inst) {
+    if inst.may_touch_any_vgpr() {
         return *live = LiveVgprs { active_lanes: VgprSet::ALL, inactive_lanes: VgprSet::ALL };
     }
     let op = inst.op();

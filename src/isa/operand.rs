@@ -6,7 +6,7 @@ use super::field::{buffer, global, vop3, vopd, wmma};
 use super::form::{Codec, Half, Spec};
 use super::index::FormId;
 use super::source::{LITERAL, LITERAL64, VGPR};
-use super::{Banks, Field, Inst, Role, Sreg, Vgpr};
+use super::{Banks, Class, Field, Inst, Role, ScalarSet, Sreg, Vgpr};
 
 /// What an operand is to its instruction. Both halves of a dual instruction use the same slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -152,6 +152,24 @@ impl Inst {
     #[inline(never)]
     pub fn operand(&self, slot: Slot) -> Option<Operand> {
         self.operands().find(|operand| operand.slot == slot)
+    }
+
+    /// The first scalar register of the operand in a slot.
+    pub fn scalar(&self, slot: Slot) -> Option<Sreg> {
+        let Value::Scalar(register) = self.operand(slot)?.value else { return None };
+        Some(register)
+    }
+
+    /// How many operands include a scalar register.
+    pub fn operands_naming(&self, register: Sreg) -> usize {
+        let names = |Operand { value, dwords, .. }: &Operand| matches!(*value, Value::Scalar(first) if ScalarSet::range(first, *dwords).contains(register));
+        self.operands().filter(names).count()
+    }
+
+    /// Whether its operands do not tell which VGPRs it touches: it is indexed or unknown.
+    #[inline]
+    pub fn may_touch_any_vgpr(&self) -> bool {
+        self.op().class() == Class::Unknown || self.op().is_indexed() && self.op().class() != Class::Salu
     }
 
     /// Whether a 16-bit operand means the upper half of its VGPR.

@@ -56,13 +56,13 @@ pub fn forwarder(from: Addr, to: Addr, pair: Sreg) -> Option<Vec<u32>> {
     ])
 }
 
-/// The signed value of a scalar prefetch's 24-bit offset field.
-pub fn prefetch_distance(field: u32) -> i64 {
-    ((field << 8) as i32 >> 8).into()
+/// The distance that a scalar prefetch encodes.
+pub fn prefetch_distance(prefetch: Inst) -> i64 {
+    prefetch.get_signed(field::smem::IOFFSET).into()
 }
 
 /// `prefetch` with another distance; `None` if the field cannot hold it.
 pub fn with_prefetch_distance(prefetch: Inst, distance: i64) -> Option<Inst> {
-    let bits = distance as u32 & 0xff_ffff;
-    (prefetch_distance(bits) == distance).then(|| prefetch.with(field::smem::IOFFSET, bits))
+    Some(prefetch.with(field::smem::IOFFSET, distance as u32))
+        .filter(|&aimed| prefetch_distance(aimed) == distance)
 }

@@ -5,7 +5,7 @@ use super::islands::Hop;
 use super::{Layout, body};
 use crate::address::{Addr, Move, Offset};
 use crate::analysis::{self, Builder, Function, Mark, Meaning};
-use crate::isa::{Inst, asm, field, op, padding};
+use crate::isa::{Inst, asm, op, padding};
 use crate::{Error, Family};
 
 /// Repairs one function through `put`, which stores words at an address of the output.
@@ -125,7 +125,7 @@ impl<'f, 'l, 'a, Put: FnMut(Addr, &[u32])> Fixups<'f, 'l, 'a, Put> {
     /// A prefetch is a hint, so one that cannot be aimed is dropped.
     fn prefetch(&mut self, mark: Mark) {
         let (inst, from) = (self.function.inst(mark.at), self.layout.position(self.index, mark.at));
-        let distance = encode::prefetch_distance(inst.get(field::smem::IOFFSET));
+        let distance = encode::prefetch_distance(inst);
         let target = (self.function.start + mark.at).offset(8 + distance);
         let to = match mark.op {
             op::S_PREFETCH_DATA_PC_REL => Some(target),

@@ -20,7 +20,7 @@ use self::pinned::Detours;
 use crate::address::{Addr, AddressMap, Move, Offset};
 use crate::analysis::{self, EntryKind, Function, Pin, Program};
 use crate::code_object::{NewCode, NewSymbol};
-use crate::isa::{ScalarSet, Sreg, field, op};
+use crate::isa::{ScalarSet, Sreg, op};
 use crate::parallel::Threads;
 use crate::patch::{self, Plan};
 use crate::{Error, Families, Placement};
@@ -214,8 +214,7 @@ fn prefetched_until(function: &Function, placed: &Move) -> Addr {
         .marks
         .iter()
         .filter(|mark| matches!(mark.op, op::S_PREFETCH_INST | op::S_PREFETCH_INST_PC_REL));
-    let reach =
-        |at| encode::prefetch_distance(function.inst(at).get(field::smem::IOFFSET)).max(0) + PREFETCH_SPAN;
+    let reach = |at| encode::prefetch_distance(function.inst(at)).max(0) + PREFETCH_SPAN;
     prefetches
         .map(|mark| (placed.new.start + placed.offset(mark.at)).offset(reach(mark.at)))
         .max()

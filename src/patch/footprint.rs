@@ -14,14 +14,6 @@ pub(super) struct Issued {
     pub is_inserted: bool,
 }
 
-impl Issued {
-    /// Indexed and unknown instructions may touch any register.
-    #[inline]
-    fn touches_all(&self) -> bool {
-        self.inst.op().class() == Class::Unknown || self.inst.op().is_indexed()
-    }
-}
-
 /// Consecutive VGPRs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Span {
@@ -117,7 +109,7 @@ impl Footprint {
     #[inline]
     pub fn new(issued: &Issued) -> Self {
         let mut footprint = Self { reads: Spans::EMPTY, writes: Spans::EMPTY, accumulator: Span::default() };
-        if issued.touches_all() {
+        if issued.inst.may_touch_any_vgpr() {
             [0, 128]
                 .into_iter()
                 .for_each(|first| footprint.writes.push(Span { first, count: 128, known: ONE_BANK }));
@@ -168,7 +160,7 @@ impl InUse {
     /// Whether `issued` uses a result or overwrites a source.
     #[inline(always)]
     pub fn conflicts_with(&self, issued: &Issued) -> bool {
-        let (mut conflicts, banks) = (issued.touches_all(), issued.banks.known());
+        let (mut conflicts, banks) = (issued.inst.may_touch_any_vgpr(), issued.banks.known());
         for operand in issued.inst.operands() {
             if let Some(span) = Span::of(&operand, banks) {
                 conflicts |=

@@ -19,7 +19,7 @@ use super::{Control, Function};
 use crate::Error;
 use crate::address::{Addr, Offset};
 use crate::code_object::CodeObject;
-use crate::isa::{Inst, Slot, Sreg, Value, op};
+use crate::isa::{Slot, Sreg, Value, op};
 use crate::order::SortByNumber;
 use crate::parallel::Threads;
 
@@ -80,7 +80,7 @@ impl Jump {
     pub(super) fn is_return(&self, function: &Function) -> bool {
         let inst = function.inst(self.at);
         inst.op() == op::S_SET_PC_I64
-            && scalar(&inst, Slot::Src0) == Some(RETURN_ADDRESS)
+            && inst.scalar(Slot::Src0) == Some(RETURN_ADDRESS)
             && function.is_callable()
     }
 }
@@ -205,19 +205,12 @@ fn resolve_function(
     Ok(())
 }
 
-fn scalar(inst: &Inst, slot: Slot) -> Option<Sreg> {
-    match inst.operand(slot)?.value {
-        Value::Scalar(register) => Some(register),
-        _ => None,
-    }
-}
-
 fn builder(function: &Function, at: Offset) -> Option<Builder> {
-    let pair = scalar(&function.inst(at), Slot::Dst)?;
+    let pair = function.inst(at).scalar(Slot::Dst)?;
     let next =
         function.instructions(at + 4..function.size()).next().filter(|&(at, _)| !function.is_label(at));
     let addend = next.and_then(|(_, add)| {
-        let in_place = [Slot::Dst, Slot::Src0].map(|slot| scalar(&add, slot)) == [Some(pair); 2];
+        let in_place = [Slot::Dst, Slot::Src0].map(|slot| add.scalar(slot)) == [Some(pair); 2];
         match (add.op(), add.operand(Slot::Src1)?.value) {
             _ if !in_place || add.literal().is_none() => None,
             (op::S_ADD_NC_U64, Value::Constant(value)) => Some(value as i64),

@@ -1,8 +1,8 @@
 //! What one instruction does with PC-derived values.
 
+use super::RETURN_ADDRESS;
 use super::flow::Flow;
 use super::state::{Contents, Origin, Part, Place, State};
-use super::{RETURN_ADDRESS, scalar};
 use crate::address::{Addr, Offset};
 use crate::analysis::Modes;
 use crate::isa::{Class, Format, Inst, Operand, Slot, Sreg, Value, op};
@@ -265,12 +265,12 @@ impl Step<'_, '_, '_, '_> {
         let is_local = |&target: &Addr| self.flow.facts.function.offset_of(target).is_some();
         let (any_local, all_local) = (targets.iter().any(is_local), targets.iter().all(is_local));
         if unknown || !all_local {
-            let target = scalar(&self.inst, Slot::Src0).map(Place::scalar);
+            let target = self.inst.scalar(Slot::Src0).map(Place::scalar);
             for (_, origin, part) in self.state.all().filter(|entry| Some(entry.0) != target) {
                 self.flow.escape(origin, part);
             }
         }
-        if self.inst.op() == op::S_SWAP_PC_I64 && scalar(&self.inst, Slot::Dst) == Some(RETURN_ADDRESS) {
+        if self.inst.op() == op::S_SWAP_PC_I64 && self.inst.scalar(Slot::Dst) == Some(RETURN_ADDRESS) {
             self.pass_arguments();
         }
         match self.inst.operand(Slot::Dst).filter(|_| self.inst.op() == op::S_SWAP_PC_I64) {
@@ -285,7 +285,7 @@ impl Step<'_, '_, '_, '_> {
 
     /// Otherwise each return point of a routine would carry the return addresses of all the others.
     fn forget_return_addresses(&mut self) {
-        let Some(pair) = scalar(&self.inst, Slot::Src0) else { return };
+        let Some(pair) = self.inst.scalar(Slot::Src0) else { return };
         for place in [pair, pair + 1].map(Place::scalar) {
             let is_kept = |&(origin, _): &(Origin, Part)| !matches!(origin, Origin::Call(_));
             let contents = self.state.get(place).into_iter().map(|content| content.filter(is_kept));
@@ -308,7 +308,7 @@ impl Step<'_, '_, '_, '_> {
         let accesses_memory =
             matches!(inst.op().class(), Class::Smem | Class::Ds | Class::Vmem | Class::Tensor);
         let makes_mask = inst.op().class() == Class::Valu
-            && scalar(&inst, Slot::Dst).is_some()
+            && inst.scalar(Slot::Dst).is_some()
             && !matches!(inst.op(), op::V_READLANE_B32 | op::V_READFIRSTLANE_B32);
         let compares = makes_mask
             || matches!(inst.format(), Format::Sopc | Format::Vopc)

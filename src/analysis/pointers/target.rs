@@ -1,6 +1,6 @@
 //! What the instructions just before an indirect jump say of its target.
 
-use super::{Builder, scalar};
+use super::Builder;
 use crate::address::{Addr, Offset};
 use crate::analysis::{Control, Function};
 use crate::isa::{Class, Inst, Operand, ScalarSet, Slot, Sreg, Value, op};
@@ -19,7 +19,7 @@ pub(super) fn built_on_the_spot(
 ) -> Option<(usize, Addr)> {
     let index = builders.partition_point(|builder| builder.at < at).checked_sub(1)?;
     let (Builder { at: start, pair, .. }, jump) = (builders[index], function.inst(at));
-    if scalar(&jump, Slot::Src0) != Some(pair)
+    if jump.scalar(Slot::Src0) != Some(pair)
         || (at - start) as usize > 8 * LOOK_BACK
         || function.has_label_within(start, at)
     {
@@ -61,7 +61,7 @@ fn names(inst: &Inst, pair: Sreg) -> bool {
 
 /// Whether scalar arithmetic close by last wrote the target of the jump at `at`.
 pub(super) fn is_computed(function: &Function, at: Offset) -> bool {
-    let Some(pair) = scalar(&function.inst(at), Slot::Src0) else { return false };
+    let Some(pair) = function.inst(at).scalar(Slot::Src0) else { return false };
     let mut earlier = function.leading_to(at).take(LOOK_BACK).map(|(_, inst)| inst);
     earlier.find(|inst| inst.scalar_effects().writes.intersects(ScalarSet::range(pair, 2))).is_some_and(
         |maker| {

@@ -7,7 +7,7 @@
 use super::Rule;
 use crate::Family;
 use crate::address::Offset;
-use crate::isa::{ScalarSet, Sreg, Value, asm, field, op};
+use crate::isa::{ScalarSet, Sreg, asm, field, op};
 use crate::patch::site::{Reason, Site};
 use crate::patch::waits::SA_SDST;
 
@@ -54,8 +54,7 @@ fn rewrite(site: &mut Site) -> Result<(), Reason> {
     {
         return Err("its descriptor group 1 is not eight ordinary SGPRs");
     }
-    let covers = |value, dwords| matches!(value, Value::Scalar(first) if ScalarSet::range(first, dwords).contains(mask));
-    if load.operands().filter(|operand| covers(operand.value, operand.dwords)).count() > 1 {
+    if load.operands_naming(mask) > 1 {
         return Err("the register that holds its multicast mask is part of another descriptor group too");
     }
     let saved = is_read_after(site, site.at).then(|| site.scratch_sgprs(1)).transpose()?;
