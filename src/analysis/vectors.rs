@@ -96,7 +96,7 @@ fn step_back(inst: &Inst, modes: &Modes, live: &mut LiveVgprs) {
             }
         }
     }
-    let other_lanes = op.is_cross_lane() || inst.is_dpp();
+    let other_lanes = inst.is_cross_lane();
     for operand in inst.operands().filter(|operand| operand.access.reads()) {
         for first in modes.banks.registers(&operand) {
             live.active_lanes.insert(first, operand.dwords);

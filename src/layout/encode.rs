@@ -18,7 +18,7 @@ pub fn reaches(distance: i64) -> bool {
 /// `branch` at `from`, leading to `to`; `None` if that is out of reach.
 #[inline]
 pub fn aimed(branch: u32, from: Addr, to: Addr) -> Option<u32> {
-    reaches(to - from).then(|| branch & !0xffff | u32::from(((to - from - 4) / 4) as u16))
+    reaches(to - from).then(|| field::sop::SIMM16.insert(branch, ((to - from - 4) / 4) as u32))
 }
 
 pub fn branch(from: Addr, to: Addr) -> Option<u32> {
@@ -35,8 +35,8 @@ pub fn add_distance(pair: Sreg, distance: i64) -> Option<[u32; 2]> {
 }
 
 /// `add`, an `s_add_nc_u64` or `s_sub_nc_u64` with a 64-bit literal, made to add `distance`.
-pub fn add_long_distance(add: Inst, distance: i64) -> [u32; 3] {
-    [add.with_op(op::S_ADD_NC_U64).words()[0], distance as u32, (distance >> 32) as u32]
+pub fn add_long_distance(add: Inst, distance: i64) -> Inst {
+    add.with_op(op::S_ADD_NC_U64).with_literal(distance as u64)
 }
 
 /// Code for `from` that jumps to `to`, through `pair` if it is far.

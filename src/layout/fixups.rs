@@ -170,7 +170,10 @@ impl<'f, 'l, 'a, Put: FnMut(Addr, &[u32])> Fixups<'f, 'l, 'a, Put> {
                     position,
                     &encode::add_distance(builder.pair, addend.wrapping_add(correction))?,
                 ),
-                _ => (self.put)(position, &encode::add_long_distance(inst, addend.wrapping_add(correction))),
+                _ => (self.put)(
+                    position,
+                    encode::add_long_distance(inst, addend.wrapping_add(correction)).words(),
+                ),
             }
         }
         Some(())
