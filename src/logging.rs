@@ -2,7 +2,7 @@
 //!
 //! The shared library carries its own copy of `tracing`, so its subscriber and a host's never meet.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -10,8 +10,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tracing::{Level, error, info, warn};
-use tracing_subscriber::Layer;
+use serde::ser::{SerializeMap, Serializer};
+use tracing::{Event, Level, error, info, warn};
+use tracing_serde::SerdeMapVisitor;
+use tracing_subscriber::Registry;
+use tracing_subscriber::fmt::format::{DefaultFields, Format, Writer};
+use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent};
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::settings::{LOG_FILE, LogFormat, LogSettings};
@@ -44,11 +49,9 @@ pub fn init(settings: &LogSettings) {
     let shows_errors = TARGETS.iter().all(|target| settings.filter.would_enable(target, &Level::ERROR));
     let errors_reach_stderr = file.is_none() && shows_errors;
 
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::sync::Arc::new(Sink(file)));
-    let lines = match settings.format {
-        LogFormat::Text => lines.boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-    };
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::sync::Arc::new(Sink(file)))
+        .event_format(Lines(settings.format));
     let subscriber = tracing_subscriber::registry().with(lines).with(settings.filter.clone());
     if tracing::subscriber::set_global_default(subscriber).is_ok() {
         ERRORS_REACH_STDERR.store(errors_reach_stderr, Ordering::Relaxed);
@@ -113,6 +116,41 @@ fn kernel(object: &dyn Display, kernel: &KernelReport<'_>) {
 
 fn with_process_id(pattern: &Path) -> PathBuf {
     pattern.to_str().map_or(pattern.into(), |text| text.replace("%p", &std::process::id().to_string()).into())
+}
+
+/// Writes events in either format. A layer for each, and the spans in the stock JSON one, would be a twentieth of the library.
+struct Lines(LogFormat);
+
+impl FormatEvent<Registry, DefaultFields> for Lines {
+    fn format_event(
+        &self,
+        context: &FmtContext<Registry, DefaultFields>,
+        mut line: Writer,
+        event: &Event,
+    ) -> fmt::Result {
+        match self.0 {
+            LogFormat::Text => Format::default().format_event(context, line, event),
+            LogFormat::Json => {
+                let mut timestamp = String::new();
+                SystemTime.format_time(&mut Writer::new(&mut timestamp))?;
+                let object = json(&timestamp, event).map_err(|_| fmt::Error)?;
+                writeln!(line, "{}", String::from_utf8_lossy(&object))
+            }
+        }
+    }
+}
+
+fn json(timestamp: &str, event: &Event) -> serde_json::Result<Vec<u8>> {
+    let mut serializer = serde_json::Serializer::new(Vec::new());
+    let mut object = serializer.serialize_map(None)?;
+    object.serialize_entry("timestamp", timestamp)?;
+    object.serialize_entry("level", event.metadata().level().as_str())?;
+    let mut fields = SerdeMapVisitor::new(object);
+    event.record(&mut fields);
+    let mut object = fields.take_serializer()?;
+    object.serialize_entry("target", event.metadata().target())?;
+    object.end()?;
+    Ok(serializer.into_inner())
 }
 
 /// A file, or else stderr. It takes no lock, which `io::stderr` does and a forked child could
