@@ -45,17 +45,7 @@ impl Threads {
                 }
             }
         };
-        let first_error = thread::scope(|scope| {
-            // If a thread cannot be started, the others do its share.
-            let helpers: Vec<_> =
-                (0..helpers).flat_map(|_| thread::Builder::new().spawn_scoped(scope, worker)).collect();
-            let own = worker();
-            let others = helpers
-                .into_iter()
-                .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            others.chain([own]).flatten().min_by_key(|(index, _)| *index)
-        });
-        first_error.map_or(Ok(()), |(_, error)| Err(error))
+        first_error(helpers, &worker).map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// The results of `work` for `0..count`, in order.
@@ -72,4 +62,21 @@ impl Threads {
         })?;
         Ok(results)
     }
+}
+
+/// An error, and the index of the item that it is about.
+type Failure = Option<(usize, Error)>;
+
+/// Runs `worker` on this thread and on `helpers` more.
+fn first_error(helpers: usize, worker: &(dyn Fn() -> Failure + Sync)) -> Failure {
+    thread::scope(|scope| {
+        // If a thread cannot be started, the others do its share.
+        let helpers: Vec<_> =
+            (0..helpers).flat_map(|_| thread::Builder::new().spawn_scoped(scope, worker)).collect();
+        let own = worker();
+        let others = helpers
+            .into_iter()
+            .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        others.chain([own]).flatten().min_by_key(|(index, _)| *index)
+    })
 }

@@ -3,7 +3,8 @@
 use super::graph::Exits;
 use super::{Bits, BlockId, Facts};
 use crate::address::Offset;
-use crate::isa::{Class, Inst, Op, ScalarSet, Slot, Sreg, Value, op};
+use crate::isa::field::sop;
+use crate::isa::{Class, Format, Inst, Op, ScalarSet, Slot, Sreg, Value, op};
 
 /// What is known of every scalar register. SCC is 0 or 1.
 #[derive(Clone, PartialEq)]
@@ -21,7 +22,7 @@ impl Registers {
     }
 
     /// The two words of a source.
-    #[inline]
+    #[inline(always)]
     fn read(&self, value: Value) -> [Bits; 2] {
         match value {
             Value::Scalar(register) => [self.get(register), self.get(register + 1)],
@@ -32,41 +33,46 @@ impl Registers {
     }
 
     /// Runs `inst`, which writes the registers in `writes`.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, inst: &Inst, writes: ScalarSet) {
-        let (mut target, mut a, mut b) = (None, [Bits::UNKNOWN; 2], Bits::UNKNOWN);
-        if inst.op().class() == Class::Salu && !inst.op().is_indexed() {
-            for operand in inst.operands() {
-                match (operand.slot, operand.value) {
-                    (Slot::Dst, Value::Scalar(register)) if operand.access.writes() => {
-                        target = Some(register)
-                    }
-                    (Slot::Src0, value) => a = self.read(value),
-                    (Slot::Src1, value) => b = self.read(value)[0],
-                    _ => {}
-                }
+        let (op, target, exec) = (inst.op(), Sreg(inst.get(sop::SDST) as u8), self.get(Sreg::EXEC_LO));
+        let source = |field| self.read(inst.scalar_source(field))[0];
+        let [a, high] = match op {
+            op::S_MOV_B64 => {
+                inst.operand(Slot::Src0).map_or([Bits::UNKNOWN; 2], |pair| self.read(pair.value))
             }
+            _ => [source(sop::SSRC0), Bits::UNKNOWN],
+        };
+        let b = if matches!(inst.format(), Format::Sop2 | Format::Sopc) {
+            source(sop::SSRC1)
+        } else {
+            Bits::UNKNOWN
+        };
+        let result = self.result(inst, self.get(target), a, b).filter(|_| target != Sreg::NULL);
+        self.forget(writes);
+        if let Some(result) = result {
+            self.set(target, result);
         }
-        let result = target.map(|register| (register, self.result(inst, self.get(register), a[0], b)));
-        let exec = self.get(Sreg::EXEC_LO);
-        writes.iter().for_each(|register| self.set(register, Bits::UNKNOWN));
-        result.into_iter().for_each(|(register, value)| self.set(register, value));
-        match (inst.op(), target, a[0].value().zip(b.value())) {
-            (op::S_MOV_B64, Some(register), _) => self.set(register + 1, a[1]),
-            (op::S_OR_SAVEEXEC_B32, ..) => self.set(Sreg::EXEC_LO, exec | a[0]),
-            (op, None, Some((a, b))) if let Some(holds) = compare(op, a, b) => {
-                self.set(Sreg::SCC, Bits::known(holds.into()))
-            }
+        match op {
+            op::S_MOV_B64 if result.is_some() => self.set(target + 1, high),
+            op::S_OR_SAVEEXEC_B32 => self.set(Sreg::EXEC_LO, exec | a),
+            _ if let Some(holds) = compare(op, a, b) => self.set(Sreg::SCC, Bits::known(holds.into())),
             _ => {}
         }
     }
 
-    /// The low word of a scalar operation on `a` and `b`, whose destination held `old`.
-    fn result(&self, inst: &Inst, old: Bits, a: Bits, b: Bits) -> Bits {
+    #[inline(always)]
+    fn forget(&mut self, registers: ScalarSet) {
+        registers.iter().for_each(|register| self.set(register, Bits::UNKNOWN));
+    }
+
+    /// The low word of a scalar operation on `a` and `b`, whose destination held `old`, if it is one that is followed.
+    #[inline(always)]
+    fn result(&self, inst: &Inst, old: Bits, a: Bits, b: Bits) -> Option<Bits> {
         const LOW: u32 = 0xffff;
         let count = |bits: Bits| bits.masked(31);
         let bit = |value| count(a).map(|index| old.insert(1 << index, Bits::known(value)));
-        match inst.op() {
+        Some(match inst.op() {
             op::S_MOV_B32 | op::S_MOV_B64 => a,
             op::S_MOVK_I32 => Bits::known(inst.simm16() as i16 as u32),
             op::S_AND_B32 => a & b,
@@ -74,24 +80,26 @@ impl Registers {
             op::S_OR_B32 => a | b,
             op::S_XOR_B32 => a & !b | !a & b,
             op::S_CSELECT_B32 => a.join(b),
-            op::S_LSHL_B32 => count(b).map(|by| a.shift_left(by)).unwrap_or_default(),
-            op::S_LSHR_B32 => count(b).map(|by| a.shift_right(by)).unwrap_or_default(),
-            op::S_BITSET0_B32 => bit(0).unwrap_or_default(),
-            op::S_BITSET1_B32 => bit(u32::MAX).unwrap_or_default(),
+            op::S_LSHL_B32 => a.shift_left(count(b)?),
+            op::S_LSHR_B32 => a.shift_right(count(b)?),
+            op::S_BITSET0_B32 => bit(0)?,
+            op::S_BITSET1_B32 => bit(u32::MAX)?,
             op::S_PACK_LL_B32_B16 => b.shift_left(16).insert(LOW, a),
             op::S_PACK_LH_B32_B16 => b.insert(LOW, a),
             op::S_PACK_HH_B32_B16 => b.insert(LOW, a.shift_right(16)),
             op::S_ADD_CO_I32 | op::S_ADD_CO_U32 => a.arithmetic(b, u32::wrapping_add),
             op::S_SUB_CO_I32 | op::S_SUB_CO_U32 => a.arithmetic(b, u32::wrapping_sub),
             op::S_MUL_I32 => a.arithmetic(b, u32::wrapping_mul),
-            op::S_ABS_I32 => a.value().map(|a| Bits::known((a as i32).unsigned_abs())).unwrap_or_default(),
+            op::S_ABS_I32 => Bits::known((a.value()? as i32).unsigned_abs()),
             op::S_OR_SAVEEXEC_B32 | op::S_AND_SAVEEXEC_B32 => self.get(Sreg::EXEC_LO),
-            _ => Bits::UNKNOWN,
-        }
+            _ => return None,
+        })
     }
 }
 
-fn compare(op: Op, a: u32, b: u32) -> Option<bool> {
+#[inline(always)]
+fn compare(op: Op, a: Bits, b: Bits) -> Option<bool> {
+    let (a, b) = (a.value()?, b.value()?);
     Some(match op {
         op::S_CMP_EQ_I32 | op::S_CMP_EQ_U32 => a == b,
         op::S_CMP_LG_I32 | op::S_CMP_LG_U32 => a != b,
@@ -117,10 +125,7 @@ impl Constants {
             }
             Exits::All
         };
-        let join = |old: &mut Registers, new: &Registers| {
-            let merge = |(old, new): (&mut Bits, &Bits)| std::mem::replace(old, old.join(*new)) != *old;
-            old.0.iter_mut().zip(&new.0).map(merge).fold(false, |any, changed| any | changed)
-        };
+        let join = |old: &mut Registers, new: &Registers| Bits::join_all(&mut old.0, &new.0);
         Self { at_block_starts: graph.forward(|_| Registers::UNKNOWN, transfer, join) }
     }
 
@@ -134,8 +139,10 @@ impl Constants {
 
 fn run(facts: &Facts, block: BlockId, until: Offset, registers: &mut Registers) {
     for used in facts.scalar_uses().of(block).iter().take_while(|used| used.at < until) {
-        if !used.writes.is_empty() {
-            registers.step(&facts.function.inst(used.at), used.writes);
+        match used.inst.op().class() {
+            _ if used.writes.is_empty() => {}
+            Class::Salu => registers.step(&used.inst, used.writes),
+            _ => registers.forget(used.writes),
         }
     }
 }

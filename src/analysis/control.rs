@@ -20,8 +20,20 @@ pub enum Control {
 }
 
 impl Control {
-    #[inline]
+    #[inline(always)]
     pub fn of(op: Op) -> Option<Self> {
+        static BY_OP: [Option<Control>; Op::COUNT] = {
+            let (mut table, mut index) = ([None; _], 0);
+            while index < Op::COUNT {
+                table[index] = Control::by_name(Op::from_index(index));
+                index += 1;
+            }
+            table
+        };
+        BY_OP[op.index()]
+    }
+
+    const fn by_name(op: Op) -> Option<Self> {
         Some(match op {
             op::S_BRANCH | op::S_ADD_PC_I64 => Self::Branch,
             op::S_CBRANCH_SCC0

@@ -6,13 +6,14 @@
 
 use std::ops::Range;
 
-use super::function::{WordSet, index_at};
+use super::function::index_at;
+use super::words::WordSet;
 use super::{Control, EntryKind, Function, Mark, Pin, refusal, word};
 use crate::Error;
 use crate::address::{Addr, Offset};
 use crate::code_object::{CodeObject, CodeSection, ENTRY_ALIGNMENT, SymbolKind};
 use crate::isa::{self, Filter, Inst, op, padding};
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::parallel::Threads;
 
 /// How LLVM starts every callable function: `s_wait_loadcnt_dscnt 0`, `s_wait_kmcnt 0`.
@@ -99,9 +100,9 @@ fn cut<'a>(
 /// Where the next compiled function starts, beyond what is known to be the span's own code.
 fn next_prologue(span: &Span) -> Option<usize> {
     let first = span.code_size.max(1).next_multiple_of(4);
-    let words = span.bytes.get(first..)?.as_chunks::<4>().0;
-    let found = words.iter().enumerate().filter(|(_, word)| PROLOGUE.starts_with(*word));
-    found.map(|(index, _)| first + 4 * index).find(|&at| is_prologue(span.bytes, at))
+    // The third byte is the opcode, and the rarest.
+    let found = memchr::memchr_iter(PROLOGUE[2], span.bytes.get(first..)?).filter(|index| index % 4 == 2);
+    found.map(|index| first + index - 2).find(|&at| is_prologue(span.bytes, at))
 }
 
 /// The same two waits occur inside functions, but not behind padding or the end of one.

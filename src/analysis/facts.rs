@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use super::constants::Constants;
-use super::modes::{Boundary, ModeTable};
+use super::modes::{Boundary, ModeCursor, ModeTable};
 use super::scalars::{self, ScalarLiveness, ScalarUses};
 use super::vectors::VectorLiveness;
 use super::{Bits, FlowGraph, Function, Jump, LiveScalars, LiveVgprs, Modes, NamedVgprs};
@@ -64,19 +64,19 @@ impl<'p, 'a> Facts<'p, 'a> {
 
     #[inline]
     pub fn modes(&self, at: Offset) -> Modes {
-        self.mode_cursor(at)(at)
+        self.mode_cursor(at).at(at)
     }
 
     /// The instructions in `range`, each with the modes it runs in.
     #[inline]
     pub fn walk(&self, range: Range<Offset>) -> impl Iterator<Item = (Offset, Inst, Modes)> {
         let mut modes = self.mode_cursor(range.start);
-        self.function.instructions(range).map(move |(at, inst)| (at, inst, modes(at)))
+        self.function.instructions(range).map(move |(at, inst)| (at, inst, modes.at(at)))
     }
 
     /// Like [`Self::modes`], but cheaper for ascending offsets from `start` on.
     #[inline]
-    pub fn mode_cursor(&self, start: Offset) -> impl FnMut(Offset) -> Modes {
+    pub fn mode_cursor(&self, start: Offset) -> ModeCursor<'_> {
         self.mode_table().cursor(start)
     }
 
@@ -110,7 +110,7 @@ impl<'p, 'a> Facts<'p, 'a> {
 
     /// The scalar registers that a memory access may still be reading or filling, wherever it is.
     pub fn memory_scalars(&self) -> ScalarSet {
-        self.scalar_uses().in_memory_accesses
+        self.scalar_uses().in_memory_accesses()
     }
 
     pub fn live_scalars(&self, at: Offset) -> LiveScalars {

@@ -5,9 +5,10 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::discover::without_padding;
+use super::words::WordSet;
 use super::{Builder, Control, Jump, word};
 use crate::address::{Addr, Offset};
-use crate::isa::{Inst, Op, Slot, Value, op};
+use crate::isa::{Inst, Op, Slot, Sreg, Value, may_name_scalars, op};
 
 /// Code that is analysed and moved as one: what a symbol names, or several such pieces that direct
 /// branches or fall-through join.
@@ -91,43 +92,6 @@ impl Pin {
     }
 }
 
-/// One bit per word of a function.
-#[derive(Default, Clone)]
-pub(super) struct WordSet(pub SmallVec<[u64; 2]>);
-
-impl WordSet {
-    pub fn covering(bytes: usize) -> Self {
-        Self(SmallVec::from_elem(0, bytes.div_ceil(256)))
-    }
-
-    #[inline]
-    pub fn contains(&self, at: Offset) -> bool {
-        at.0.is_multiple_of(4)
-            && self.0.get(at.index() / 256).is_some_and(|bits| bits >> (at.0 / 4 % 64) & 1 != 0)
-    }
-
-    /// The 64 bits from that of `at` on.
-    #[inline]
-    fn bits_from(&self, at: Offset) -> u64 {
-        let word = |index| u128::from(self.0.get(index).copied().unwrap_or(0));
-        ((word(at.index() / 256) | word(at.index() / 256 + 1) << 64) >> (at.0 / 4 % 64)) as u64
-    }
-
-    #[inline]
-    pub fn insert(&mut self, at: Offset) {
-        if let Some(bits) = self.0.get_mut(at.index() / 256) {
-            *bits |= 1 << (at.0 / 4 % 64);
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Offset> {
-        self.0.iter().zip((0..).step_by(256)).flat_map(|(&bits, base)| {
-            let remaining = std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
-            remaining.take_while(|&bits| bits != 0).map(move |bits| Offset(base + bits.trailing_zeros() * 4))
-        })
-    }
-}
-
 impl Function<'_> {
     pub fn size(&self) -> Offset {
         Offset(self.code.len() as u32)
@@ -155,7 +119,7 @@ impl Function<'_> {
 
     /// Whether a label lies after the instruction at `from`, up to and including `to`.
     pub(super) fn has_label_within(&self, from: Offset, to: Offset) -> bool {
-        (from.0 + 4..=to.0).step_by(4).any(|at| self.is_label(Offset(at)))
+        self.labels.within(from + 4..to + 1).next().is_some()
     }
 
     #[inline(never)]
@@ -166,7 +130,9 @@ impl Function<'_> {
     /// [`Self::inst`] for the loops that visit every instruction. The decoder is too large to inline elsewhere.
     #[inline(always)]
     pub fn inst_inline(&self, at: Offset) -> Inst {
-        Inst::decode(&self.code[at.index()..]).expect("the scan decoded it")
+        let code = &self.code[at.index()..];
+        debug_assert!(Inst::decode(code).is_ok(), "the scan decoded it");
+        Inst::decode_unchecked(code)
     }
 
     /// The first word of the instruction at `at`.
@@ -175,10 +141,33 @@ impl Function<'_> {
         word(self.code, at)
     }
 
+    /// Where instructions start in `range`.
+    #[inline(always)]
+    pub fn offsets(&self, range: Range<Offset>) -> impl Iterator<Item = Offset> {
+        self.starts.within(range)
+    }
+
     /// The instructions that start in `range`.
     #[inline]
     pub fn instructions(&self, range: Range<Offset>) -> impl Iterator<Item = (Offset, Inst)> {
-        Instructions { function: self, range }
+        self.offsets(range).map(|at| (at, self.inst(at)))
+    }
+
+    /// Those of [`Self::offsets`] whose instruction may do more to scalar registers than read EXEC.
+    #[inline(always)]
+    pub fn scalar_offsets(&self, range: Range<Offset>) -> impl Iterator<Item = Offset> {
+        self.starts.sifted(range, |base, starts| may_name_scalars(&self.code[base.index()..], starts))
+    }
+
+    /// Whether an instruction that starts in `range` may change `register`.
+    pub fn writes(&self, range: Range<Offset>, register: Sreg) -> bool {
+        self.scalar_offsets(range).any(|at| self.inst(at).scalar_effects().writes.contains(register))
+    }
+
+    /// Whether all that runs between the instructions at `from` and `to` is what lies between them.
+    pub fn is_straight(&self, from: Offset, to: Offset) -> bool {
+        !self.has_label_within(from, to)
+            && self.marks_in(from..to).iter().all(|mark| Control::of(mark.op).is_none())
     }
 
     /// Where the instruction after the one at `at` starts, or the function ends.
@@ -216,15 +205,22 @@ impl Function<'_> {
     #[inline]
     pub fn branch_target(&self, mark: Mark) -> Option<Addr> {
         let address = self.start + mark.at;
-        if mark.op == op::S_ADD_PC_I64 {
-            let inst = self.inst(mark.at);
-            let Value::Constant(distance) = inst.operand(Slot::Src0)?.value else { return None };
-            // Unlike other 64-bit operations, this one extends the sign of a 32-bit literal.
-            let distance = if inst.size() == 8 { i64::from(distance as i32) } else { distance as i64 };
-            return Some(address.offset(inst.size().into()).offset(distance));
+        match Control::of(mark.op)? {
+            Control::Branch if mark.op == op::S_ADD_PC_I64 => self.add_pc_target(mark.at),
+            Control::Branch | Control::Conditional | Control::Call => {
+                Some(address.offset(4 + 4 * i64::from(mark.simm16 as i16)))
+            }
+            _ => None,
         }
-        matches!(Control::of(mark.op)?, Control::Branch | Control::Conditional | Control::Call)
-            .then(|| address.offset(4 + 4 * i64::from(mark.simm16 as i16)))
+    }
+
+    #[inline(never)]
+    fn add_pc_target(&self, at: Offset) -> Option<Addr> {
+        let inst = self.inst(at);
+        let Value::Constant(distance) = inst.operand(Slot::Src0)?.value else { return None };
+        // Unlike other 64-bit operations, this one extends the sign of a 32-bit literal.
+        let distance = if inst.size() == 8 { i64::from(distance as i32) } else { distance as i64 };
+        Some((self.start + at).offset(inst.size().into()).offset(distance))
     }
 
     /// The indices of the kernels that start in this function.
@@ -254,23 +250,6 @@ impl Function<'_> {
             self.entries.insert(index, entry);
             self.labels.insert(at);
         }
-    }
-}
-
-struct Instructions<'f, 'a> {
-    function: &'f Function<'a>,
-    range: Range<Offset>,
-}
-
-impl Iterator for Instructions<'_, '_> {
-    type Item = (Offset, Inst);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let at = Some(self.range.start).filter(|&at| at < self.range.end)?;
-        // Taking the length from the scan lets the decoding of neighbours overlap.
-        self.range.start = self.function.next(at);
-        Some((at, self.function.inst_inline(at)))
     }
 }
 

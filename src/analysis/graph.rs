@@ -4,9 +4,9 @@ use std::ops::{Index, Range};
 
 use smallvec::SmallVec;
 
-use super::{Control, EntryKind, Function, Jump};
+use super::{Control, EntryKind, Function, Jump, Mark, Worklist};
 use crate::address::Offset;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 
 /// Blocks are split at this size, which bounds the cost of asking for a fact inside one.
 const MAX_BLOCK_BYTES: u32 = 1024;
@@ -63,11 +63,12 @@ impl Index<BlockId> for FlowGraph {
 
 impl FlowGraph {
     pub(super) fn new(function: &Function, jumps: &[Jump]) -> Self {
-        let mut graph = Self { blocks: blocks(function, jumps), entries: Vec::new() };
+        let controls: Vec<_> =
+            function.marks.iter().filter_map(|&mark| Some((mark, Control::of(mark.op)?))).collect();
+        let mut graph = Self { blocks: blocks(function, &controls, jumps), entries: Vec::new() };
         let mut jumps = jumps.iter().peekable();
         let mut index = 0;
-        for &mark in &function.marks {
-            let Some(control) = Control::of(mark.op) else { continue };
+        for (mark, control) in controls {
             while graph.blocks[index].range.end <= mark.at {
                 index += 1;
             }
@@ -178,24 +179,26 @@ impl FlowGraph {
 }
 
 /// The blocks, each falling into the next.
-fn blocks(function: &Function, jumps: &[Jump]) -> Vec<Block> {
+fn blocks(function: &Function, controls: &[(Mark, Control)], jumps: &[Jump]) -> Vec<Block> {
     let mut leaders = function.labels.clone();
-    for mark in function.marks.iter().filter(|mark| Control::of(mark.op).is_some()) {
+    for (mark, _) in controls {
         leaders.insert(function.next(mark.at));
     }
     let targets = jumps.iter().flat_map(|jump| &jump.targets).flat_map(|&target| function.offset_of(target));
-    let open = function.instructions(function.open.clone()).map(|(at, _)| at);
+    let open = function.offsets(function.open.clone());
     targets.chain(open).for_each(|at| leaders.insert(at));
 
     let mut blocks = Vec::new();
     let (mut start, mut next_mark) = (Offset(0), 0);
-    for end in leaders.iter().take_while(|&at| at < function.size()).chain([function.size()]) {
+    for end in leaders.within(Offset(0)..function.size()).chain([function.size()]) {
         while start < end {
             let split = (end - start > MAX_BLOCK_BYTES).then(|| function.previous(start + MAX_BLOCK_BYTES));
             let range = start..split.flatten().unwrap_or(end);
             let next = (range.end < function.size()).then_some(BlockId(blocks.len() as u32 + 1));
-            let count =
-                function.marks[next_mark as usize..].iter().take_while(|mark| mark.at < range.end).count();
+            // No block has more instructions than words.
+            let near = &function.marks[next_mark as usize..];
+            let near = &near[..near.len().min((range.end - range.start) as usize / 4)];
+            let count = near.partition_point(|mark| mark.at < range.end);
             let marks = next_mark..next_mark + count as u32;
             (start, next_mark) = (range.end, marks.end);
             blocks.push(Block {
@@ -209,40 +212,4 @@ fn blocks(function: &Function, jumps: &[Jump]) -> Vec<Block> {
         }
     }
     blocks
-}
-
-/// Indices to visit, in sweeps from low to high. Finishing a sweep before going back keeps many
-/// loops around the same code from costing one pass each.
-struct Worklist {
-    bits: Vec<u64>,
-    count: usize,
-    position: usize,
-}
-
-impl Worklist {
-    fn new(size: usize) -> Self {
-        Self { bits: vec![0; size / 64 + 1], count: 0, position: 0 }
-    }
-
-    fn insert(&mut self, index: usize) {
-        if self.count == 0 {
-            self.position = index;
-        }
-        self.count += usize::from(self.bits[index / 64] >> (index % 64) & 1 == 0);
-        self.bits[index / 64] |= 1 << (index % 64);
-    }
-
-    fn pop_first(&mut self) -> Option<usize> {
-        self.count = self.count.checked_sub(1)?;
-        loop {
-            let ahead = self.bits[self.position / 64] >> (self.position % 64);
-            if ahead != 0 {
-                let index = self.position + ahead.trailing_zeros() as usize;
-                self.bits[index / 64] &= !(1 << (index % 64));
-                self.position = index + 1;
-                return Some(index);
-            }
-            self.position = (self.position / 64 + 1) % self.bits.len() * 64;
-        }
-    }
 }

@@ -16,6 +16,8 @@ mod nearby;
 mod pointers;
 mod scalars;
 mod vectors;
+mod words;
+mod worklist;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -26,11 +28,12 @@ pub use control::{Control, marking};
 pub use facts::Facts;
 pub use function::{EntryKind, Function, Mark, Pin};
 pub use graph::{BlockId, Exits, FlowGraph};
-pub use modes::{BankSet, HwReg, Modes};
+pub use modes::{BankSet, HwReg, ModeCursor, Modes};
 pub use nearby::find_dead_scalars;
 pub use pointers::{Builder, Jump, Meaning};
 pub use scalars::LiveScalars;
 pub use vectors::{LiveVgprs, NamedVgprs};
+pub use worklist::Worklist;
 
 use crate::address::{Addr, Offset};
 use crate::code_object::CodeObject;

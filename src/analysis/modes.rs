@@ -1,10 +1,14 @@
 //! The wave's modes at each instruction: VGPR banks, float modes and the scheduling mode.
 
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
 use super::graph::Exits;
 use super::{Control, EntryKind, Facts, Function, Mark, Program};
 use crate::address::Offset;
 use crate::code_object::Kernel;
-use crate::isa::{Banks, Operand, Role, Value, Vgpr, op};
+use crate::isa::{Banks, Operand, Role, Tuple, Value, Vgpr, op};
 
 /// A field of a hardware register, as `s_getreg*` and `s_setreg*` encode it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,8 +69,11 @@ impl BankSet {
     /// A bit for each bank that `role` may be in.
     #[inline]
     fn of(self, role: Role) -> u8 {
-        let (set, clear) = (Banks(self.may_be_set).get(role), Banks(self.may_be_clear).get(role));
-        (0..4).fold(0, |banks, bank| banks | u8::from(bank & !set == 0 && bank | clear == 3) << bank)
+        /// For the two bits of a role, the banks in which no other is set, and no other is clear.
+        const SET: [u8; 4] = [0b0001, 0b0011, 0b0101, 0b1111];
+        const CLEAR: [u8; 4] = [0b1000, 0b1100, 0b1010, 0b1111];
+        let bits = |banks| usize::from(Banks(banks).get(role));
+        SET[bits(self.may_be_set)] & CLEAR[bits(self.may_be_clear)]
     }
 
     /// The banks, if there is just one possibility.
@@ -90,10 +97,25 @@ impl BankSet {
     /// The registers that a VGPR operand may start at; none for other operands.
     #[inline]
     pub fn registers(self, operand: &Operand) -> impl Iterator<Item = Vgpr> + use<> {
-        let (index, mut banks) = match operand.value {
-            Value::Vgpr { index, role } => (index, role.map_or(1, |role| self.of(role))),
-            _ => (0, 0),
-        };
+        match operand.value {
+            Value::Vgpr { index, role } => Self::in_banks(index, self.of_any(role)),
+            _ => Self::in_banks(0, 0),
+        }
+    }
+
+    /// The registers that a tuple may start at.
+    #[inline(always)]
+    pub fn starts(self, tuple: &Tuple) -> impl Iterator<Item = Vgpr> + use<> {
+        Self::in_banks(tuple.index, self.of_any(tuple.role))
+    }
+
+    #[inline(always)]
+    fn of_any(self, role: Option<Role>) -> u8 {
+        role.map_or(1, |role| self.of(role))
+    }
+
+    #[inline(always)]
+    fn in_banks(index: u8, mut banks: u8) -> impl Iterator<Item = Vgpr> {
         std::iter::from_fn(move || {
             let bank = (banks != 0).then(|| banks.trailing_zeros() as u16)?;
             banks &= banks - 1;
@@ -177,34 +199,47 @@ impl Modes {
         }
     }
 
-    /// The modes after the instruction at `marks[index]`.
+    /// The modes after the instruction at `mark`, if it is one that may change them.
     #[inline(always)]
-    fn after(mut self, function: &Function, index: usize) -> Self {
-        let mark = function.marks[index];
+    fn after(self, function: &Function, (before, mark): Neighbours) -> Option<Self> {
         match mark.op {
             op::S_SET_VGPR_MSB => {
                 let banks = BankSet::only(Banks(mark.simm16 as u8));
                 // Directly after a MODE write this instruction may be lost.
-                let before = function.marks[..index].last().filter(|&&before| writes_mode(before));
-                let unreliable = before.is_some_and(|before| function.next(before.at) == mark.at);
-                self.banks = if unreliable { banks.join(self.banks) } else { banks };
+                let unreliable =
+                    before.is_some_and(|before| writes_mode(before) && function.next(before.at) == mark.at);
+                Some(Self { banks: if unreliable { banks.join(self.banks) } else { banks }, ..self })
             }
-            op::S_SETREG_B32 | op::S_SETREG_IMM32_B32 => {
-                let literal = (mark.op == op::S_SETREG_IMM32_B32).then(|| function.word(mark.at + 4));
-                self = self.written(HwReg(mark.simm16), literal);
-                if writes_mode(mark) {
-                    // Whatever field it names, a MODE write takes the banks from its unshifted source.
-                    self.banks = literal.map_or(BankSet::ANY, |value| BankSet::only(Banks::from_mode(value)));
-                }
-            }
-            op::S_DENORM_MODE => self = self.written(DENORMALS.field, Some(mark.simm16.into())),
-            _ => {}
+            op::S_SETREG_B32 | op::S_SETREG_IMM32_B32 => Some(self.after_setreg(function, mark)),
+            op::S_DENORM_MODE => Some(self.written(DENORMALS.field, Some(mark.simm16.into()))),
+            _ => None,
         }
-        self
+    }
+
+    #[inline(never)]
+    fn after_setreg(self, function: &Function, mark: &Mark) -> Self {
+        let literal = (mark.op == op::S_SETREG_IMM32_B32).then(|| function.word(mark.at + 4));
+        let mut after = self.written(HwReg(mark.simm16), literal);
+        if writes_mode(mark) {
+            // Whatever field it names, a MODE write takes the banks from its unshifted source.
+            after.banks = literal.map_or(BankSet::ANY, |value| BankSet::only(Banks::from_mode(value)));
+        }
+        after
     }
 }
 
-fn writes_mode(mark: Mark) -> bool {
+/// The mark before another, if there is one, and that other.
+type Neighbours<'m> = (Option<&'m Mark>, &'m Mark);
+
+#[inline(always)]
+fn with_previous<'f>(function: &'f Function, indices: Range<u32>) -> impl Iterator<Item = Neighbours<'f>> {
+    let (earlier, marks) = function.marks[..indices.end as usize].split_at(indices.start as usize);
+    let mut previous = earlier.last();
+    marks.iter().map(move |mark| (previous.replace(mark), mark))
+}
+
+#[inline(always)]
+fn writes_mode(mark: &Mark) -> bool {
     matches!(mark.op, op::S_SETREG_B32 | op::S_SETREG_IMM32_B32) && HwReg(mark.simm16).is_mode()
 }
 
@@ -234,8 +269,7 @@ pub(super) fn at_boundaries(program: &Program) -> Modes {
 }
 
 /// The modes of one function: each entry holds from its offset up to the next.
-#[derive(Default)]
-pub(super) struct ModeTable(smallvec::SmallVec<[(Offset, Modes); 1]>);
+pub(super) struct ModeTable(SmallVec<[(Offset, Modes); 1]>);
 
 impl ModeTable {
     pub fn new(facts: &Facts) -> Self {
@@ -256,9 +290,9 @@ impl ModeTable {
         }
 
         let graph = facts.graph();
-        let marks = |id| graph[id].marks.clone().map(|index| index as usize);
+        let marks = |id| with_previous(function, graph[id].marks.clone());
         let transfer = |id, modes: &mut Modes| {
-            *modes = marks(id).fold(*modes, |modes, index| modes.after(function, index));
+            *modes = marks(id).fold(*modes, |modes, marks| modes.after(function, marks).unwrap_or(modes));
             if graph[id].leaves {
                 *modes = modes.join(facts.boundary.modes());
             }
@@ -267,10 +301,10 @@ impl ModeTable {
         let starts =
             graph.forward(at_entry, transfer, |old, new| std::mem::replace(old, old.join(*new)) != *old);
 
-        let mut table = Self::default();
+        let mut table = Self(SmallVec::with_capacity(function.marks.len()));
         for (id, mut modes) in graph.ids().zip(starts.into_iter().flatten()) {
             table.record(graph[id].range.start, modes);
-            marks(id).for_each(|index| modes = table.step(function, index, modes));
+            marks(id).for_each(|marks| modes = table.step(function, marks, modes));
         }
         table
     }
@@ -278,7 +312,7 @@ impl ModeTable {
     /// Compiled code is back in its `usual` modes at every branch and label, and then needs no flow graph.
     fn without_graph(function: &Function, usual: Modes) -> Option<Self> {
         let (mut table, mut modes, mut since) = (Self([(Offset(0), usual)].into()), usual, Offset(0));
-        for (index, mark) in function.marks.iter().enumerate() {
+        for marks @ (_, mark) in with_previous(function, 0..function.marks.len() as u32) {
             let may_join = || {
                 !function.open.is_empty()
                     || Control::of(mark.op).is_some()
@@ -287,18 +321,16 @@ impl ModeTable {
             if modes != usual && may_join() {
                 return None;
             }
-            (modes, since) = (table.step(function, index, modes), mark.at);
+            (modes, since) = (table.step(function, marks, modes), mark.at);
         }
         (modes == usual || !function.has_label_within(since, function.size())).then_some(table)
     }
 
     #[inline(always)]
-    fn step(&mut self, function: &Function, index: usize, before: Modes) -> Modes {
-        let after = before.after(function, index);
-        if after != before {
-            // Any offset within the instruction serves as the start of what follows it.
-            self.0.push((function.marks[index].at + 1, after));
-        }
+    fn step(&mut self, function: &Function, marks: Neighbours, before: Modes) -> Modes {
+        let Some(after) = before.after(function, marks) else { return before };
+        // Any offset within the instruction serves as the start of what follows it.
+        self.0.push((marks.1.at + 1, after));
         after
     }
 
@@ -310,13 +342,32 @@ impl ModeTable {
 
     /// A reader for ascending offsets from `at` on.
     #[inline]
-    pub fn cursor(&self, at: Offset) -> impl FnMut(Offset) -> Modes {
-        let mut rest = &self.0[self.0.partition_point(|entry| entry.0 <= at) - 1..];
-        move |at| {
-            while rest.get(1).is_some_and(|next| next.0 <= at) {
-                rest = &rest[1..];
-            }
-            rest[0].1
+    pub fn cursor(&self, at: Offset) -> ModeCursor<'_> {
+        let (behind, ahead) = self.0.split_at(self.0.partition_point(|entry| entry.0 <= at));
+        ModeCursor { current: behind.last().expect("the first entry is at offset 0").1, ahead }
+    }
+}
+
+/// Reads the modes at ascending offsets.
+pub struct ModeCursor<'t> {
+    current: Modes,
+    ahead: &'t [(Offset, Modes)],
+}
+
+impl ModeCursor<'_> {
+    #[inline(always)]
+    pub fn at(&mut self, at: Offset) -> Modes {
+        while let [(from, modes), later @ ..] = self.ahead
+            && *from <= at
+        {
+            (self.current, self.ahead) = (*modes, later);
         }
+        self.current
+    }
+
+    /// The offset up to which the modes last read hold.
+    #[inline(always)]
+    pub fn next_change(&self) -> Offset {
+        self.ahead.first().map_or(Offset(u32::MAX), |next| next.0)
     }
 }

@@ -3,7 +3,7 @@
 //! Compiled code overwrites its temporaries all the time, so this mostly saves decoding the whole
 //! function for its liveness. What it finds is dead; what it does not find may be dead too.
 
-use std::collections::BTreeMap;
+use std::mem::take;
 
 use foldhash::HashMap;
 
@@ -21,23 +21,23 @@ pub fn find_dead_scalars<T>(
 ) -> Option<T> {
     // Each path still to follow, with the registers that nothing on it has written yet. Taking the
     // lowest first lets the arms of a branch meet again before the code behind them is read.
-    let mut paths = BTreeMap::new();
-    paths.insert(start, ScalarSet::ALL);
+    let mut paths = vec![(start, ScalarSet::ALL)];
     let mut followed = HashMap::<Offset, ScalarSet>::default();
     let (mut live, mut budget) = (ScalarSet::EMPTY, MAX_INSTRUCTIONS);
-    while let Some((from, unwritten)) = paths.pop_first() {
+    while let Some((from, unwritten)) = paths.pop() {
         let known = followed.entry(from).or_default();
         let mut unwritten = unwritten - live - *known;
         *known |= unwritten;
-        for (at, inst) in function.instructions(from..function.size()) {
+        for at in function.offsets(from..function.size()) {
             if unwritten.is_empty() {
                 break;
             }
             if at != from && function.is_label(at) {
-                *paths.entry(at).or_default() |= std::mem::take(&mut unwritten);
+                add(&mut paths, at, take(&mut unwritten));
                 break;
             }
             budget = budget.checked_sub(1)?;
+            let inst = function.inst(at);
             if inst.is_plainly_vector() && Control::of(inst.op()).is_none() {
                 continue;
             }
@@ -48,20 +48,26 @@ pub fn find_dead_scalars<T>(
             let target =
                 function.branch_target(Mark::new(at, &inst)).and_then(|target| function.offset_of(target));
             match (control, target) {
-                (Control::Conditional, Some(target)) => *paths.entry(target).or_default() |= unwritten,
-                (Control::Branch, Some(target)) => {
-                    *paths.entry(target).or_default() |= std::mem::take(&mut unwritten)
-                }
+                (Control::Conditional, Some(target)) => add(&mut paths, target, unwritten),
+                (Control::Branch, Some(target)) => add(&mut paths, target, take(&mut unwritten)),
                 (Control::End, _) => unwritten = ScalarSet::EMPTY,
                 _ => break,
             }
         }
         // Whatever is left has reached code that this search does not follow.
         live |= unwritten;
-        let undecided = paths.values().fold(live, |undecided, &path| undecided | path);
+        let undecided = paths.iter().fold(live, |undecided, &(_, path)| undecided | path);
         if let Some(chosen) = choose(ScalarSet::ALL - undecided) {
             return Some(chosen);
         }
     }
     None
+}
+
+/// Keeps `paths` in descending order, with one for each place.
+fn add(paths: &mut Vec<(Offset, ScalarSet)>, at: Offset, unwritten: ScalarSet) {
+    match paths.binary_search_by(|path| at.cmp(&path.0)) {
+        Ok(index) => paths[index].1 |= unwritten,
+        Err(index) => paths.insert(index, (at, unwritten)),
+    }
 }

@@ -1,20 +1,21 @@
 //! Which scalar registers each instruction touches, and which are live.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use super::{BlockId, Facts, Function};
 use crate::address::Offset;
-use crate::isa::{Class, Inst, ScalarSet, Slot, Sreg, field, op};
+use crate::isa::field::{sop, tensor};
+use crate::isa::{Class, Inst, ScalarEffects, ScalarSet, Sreg, op};
 
 const EXEC: ScalarSet = ScalarSet::range(Sreg::EXEC_LO, 2);
 
-/// An instruction that touches a scalar register, other than by reading EXEC.
+/// An instruction that may touch a scalar register, other than by reading EXEC.
 pub(super) struct ScalarUse {
     pub at: Offset,
+    pub inst: Inst,
     pub reads: ScalarSet,
     pub writes: ScalarSet,
-    /// A register that it reads without looking at the low half.
-    blind_to: Sreg,
 }
 
 /// The scalar side of a function, decoded once for all analyses.
@@ -22,41 +23,39 @@ pub(super) struct ScalarUses {
     uses: Vec<ScalarUse>,
     /// Where each block's uses start, and the last block's end.
     by_block: Vec<u32>,
-    pub in_memory_accesses: ScalarSet,
+    in_memory_accesses: OnceCell<ScalarSet>,
 }
 
 impl ScalarUses {
     pub fn new(facts: &Facts) -> Self {
-        let uses = Vec::with_capacity(facts.function.code.len() / 24);
-        let mut all = Self { uses, by_block: vec![0], in_memory_accesses: ScalarSet::EMPTY };
+        let (function, mut offsets, mut by_block) = (facts.function, Vec::new(), vec![0]);
         for block in &facts.graph().blocks {
-            for (at, inst) in facts.function.instructions(block.range.clone()) {
-                if inst.is_plainly_vector() {
-                    continue;
-                }
-                let effects = inst.scalar_effects();
-                let (reads, writes) = (effects.reads - EXEC, effects.writes);
-                if (reads | writes).is_empty() {
-                    continue;
-                }
-                if matches!(inst.op().class(), Class::Smem | Class::Vmem | Class::Unknown)
-                    || matches!(
-                        inst.op(),
-                        op::S_SENDMSG_RTN_B32 | op::S_SENDMSG_RTN_B64 | op::S_GET_BARRIER_STATE
-                    )
-                {
-                    all.in_memory_accesses |= reads | writes;
-                }
-                all.uses.push(ScalarUse {
-                    at,
-                    reads,
-                    writes,
-                    blind_to: blind_to(&inst).unwrap_or(Sreg::NULL),
-                });
-            }
-            all.by_block.push(all.uses.len() as u32);
+            offsets.extend(function.scalar_offsets(block.range.clone()));
+            by_block.push(offsets.len() as u32);
         }
-        all
+        let decode = |at| {
+            let inst = function.inst_inline(at);
+            let ScalarEffects { reads, writes } = inst.scalar_effects_inline();
+            ScalarUse { at, inst, reads, writes }
+        };
+        let uses = offsets.into_iter().map(decode).collect();
+        Self { uses, by_block, in_memory_accesses: OnceCell::new() }
+    }
+
+    pub fn in_memory_accesses(&self) -> ScalarSet {
+        let is_access = |ScalarUse { inst, .. }: &&ScalarUse| {
+            matches!(inst.op().class(), Class::Smem | Class::Vmem | Class::Unknown)
+                || matches!(
+                    inst.op(),
+                    op::S_SENDMSG_RTN_B32 | op::S_SENDMSG_RTN_B64 | op::S_GET_BARRIER_STATE
+                )
+        };
+        *self.in_memory_accesses.get_or_init(|| {
+            self.uses
+                .iter()
+                .filter(is_access)
+                .fold(ScalarSet::EMPTY, |all, used| all | used.reads | used.writes)
+        })
     }
 
     pub fn of(&self, block: BlockId) -> &[ScalarUse] {
@@ -70,25 +69,26 @@ pub(super) fn named(function: &Function, uses: Option<&ScalarUses>) -> ScalarSet
     if let Some(all) = uses {
         return all.uses.iter().fold(EXEC, |named, used| named | used.reads | used.writes);
     }
-    let effects = function.instructions(Offset(0)..function.size()).map(|(_, inst)| inst.scalar_effects());
+    let effects =
+        function.scalar_offsets(Offset(0)..function.size()).map(|at| function.inst(at).scalar_effects());
     effects.fold(EXEC, |named, effects| named | effects.reads | effects.writes)
 }
 
 /// The register whose low half `inst` uses only as a multicast mask, or carries over into the same
 /// bits of the same register, or ignores. Carrying never inverts: a mask that is known to end up
 /// zero must also do so after it was cleared.
+#[inline(always)]
 fn blind_to(inst: &Inst) -> Option<Sreg> {
-    let scalar = |slot| inst.scalar(slot);
+    let register = |field| Sreg(inst.get(field) as u8);
     match inst.op() {
         op::TENSOR_LOAD_TO_LDS => {
-            let mask = Sreg(inst.get(field::tensor::GROUP1) as u8);
-            (inst.operands_naming(mask) == 1).then_some(mask)
+            Some(register(tensor::GROUP1)).filter(|&mask| inst.operands_naming(mask) == 1)
         }
         op::S_CSELECT_B32 | op::S_AND_B32 | op::S_OR_B32 | op::S_PACK_HH_B32_B16 => {
-            scalar(Slot::Dst).filter(|&result| [Slot::Src0, Slot::Src1].map(scalar).contains(&Some(result)))
+            Some(register(sop::SDST)).filter(|result| [sop::SSRC0, sop::SSRC1].map(register).contains(result))
         }
         op::S_BITSET0_B32 | op::S_BITSET1_B32 => {
-            scalar(Slot::Dst).filter(|&result| scalar(Slot::Src0) != Some(result))
+            Some(register(sop::SDST)).filter(|&result| register(sop::SSRC0) != result)
         }
         _ => None,
     }
@@ -128,13 +128,13 @@ fn step_back(facts: &Facts, block: BlockId, to: Offset, live: &mut LiveScalars) 
     if facts.graph()[block].leaves {
         *live = LiveScalars { registers: ScalarSet::ALL, low_halves: ScalarSet::ALL };
     }
-    for ScalarUse { reads, writes, blind_to, .. } in
+    for ScalarUse { inst, reads, writes, .. } in
         facts.scalar_uses().of(block).iter().rev().take_while(|u| u.at >= to)
     {
         // A bitwise operation shows the low half in SCC.
         let shows = (*writes & live.registers).contains(Sreg::SCC);
-        let unseen =
-            if shows || *blind_to == Sreg::NULL { ScalarSet::EMPTY } else { ScalarSet::range(*blind_to, 1) };
+        let unseen = blind_to(inst).filter(|&register| !shows && register != Sreg::NULL);
+        let unseen = unseen.map_or(ScalarSet::EMPTY, |register| ScalarSet::range(register, 1));
         live.registers = (live.registers - *writes) | *reads;
         live.low_halves = (live.low_halves - (*writes - unseen)) | (*reads - unseen);
     }

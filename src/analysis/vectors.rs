@@ -1,8 +1,10 @@
 //! Which physical VGPRs a function names, and which are live.
 
+use smallvec::SmallVec;
+
 use super::{BlockId, Facts, Modes};
 use crate::address::Offset;
-use crate::isa::{Access, Class, Inst, Sreg, VgprSet};
+use crate::isa::{Class, Inst, VgprSet};
 
 pub struct NamedVgprs {
     pub all: VgprSet,
@@ -19,9 +21,9 @@ impl NamedVgprs {
             if inst.may_touch_any_vgpr() {
                 *set = VgprSet::ALL;
             }
-            for operand in inst.operands() {
-                modes.banks.registers(&operand).for_each(|first| set.insert(first, operand.dwords));
-            }
+            inst.for_each_tuple(|tuple| {
+                modes.banks.starts(&tuple).for_each(|first| set.insert(first, tuple.dwords))
+            });
         }
         named.all |= &named.in_memory_accesses;
         named
@@ -70,7 +72,7 @@ fn run_back(facts: &Facts, block: BlockId, to: Offset, live: &mut LiveVgprs) {
         *live = LiveVgprs { active_lanes: VgprSet::ALL, inactive_lanes: VgprSet::ALL };
     }
     for (at, inst, modes) in facts.walk(to..block.range.end).collect::<Vec<_>>().iter().rev() {
-        if inst.scalar_effects().writes.contains(Sreg::EXEC_LO) {
+        if inst.writes_exec() {
             // Any lane may change sides, but with all of them on there are no inactive ones.
             let next = *at + inst.size();
             if next >= block.range.end || !facts.exec_is_full(next) {
@@ -86,22 +88,24 @@ fn step_back(inst: &Inst, modes: &Modes, live: &mut LiveVgprs) {
     if inst.may_touch_any_vgpr() {
         return *live = LiveVgprs { active_lanes: VgprSet::ALL, inactive_lanes: VgprSet::ALL };
     }
-    let op = inst.op();
-    for operand in inst.operands().filter(|operand| operand.access == Access::Write) {
-        let mut candidates = modes.banks.registers(&operand);
-        if let (Some(first), None) = (candidates.next(), candidates.next()) {
-            live.active_lanes.remove(first, operand.dwords);
-            if op.class() == Class::Wmma {
-                live.inactive_lanes.remove(first, operand.dwords);
+    let (is_matrix, other_lanes) = (inst.op().class() == Class::Wmma, inst.is_cross_lane());
+    let mut read = SmallVec::<[_; 8]>::new();
+    inst.for_each_tuple(|tuple| {
+        let mut candidates = modes.banks.starts(&tuple);
+        if tuple.access.reads() {
+            read.push(tuple);
+        } else if let (Some(first), None) = (candidates.next(), candidates.next()) {
+            live.active_lanes.remove(first, tuple.dwords);
+            if is_matrix {
+                live.inactive_lanes.remove(first, tuple.dwords);
             }
         }
-    }
-    let other_lanes = inst.is_cross_lane();
-    for operand in inst.operands().filter(|operand| operand.access.reads()) {
-        for first in modes.banks.registers(&operand) {
-            live.active_lanes.insert(first, operand.dwords);
+    });
+    for tuple in &read {
+        for first in modes.banks.starts(tuple) {
+            live.active_lanes.insert(first, tuple.dwords);
             if other_lanes {
-                live.inactive_lanes.insert(first, operand.dwords);
+                live.inactive_lanes.insert(first, tuple.dwords);
             }
         }
     }

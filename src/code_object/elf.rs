@@ -7,7 +7,7 @@ use object::{LittleEndian, elf, pod};
 
 use super::CodeSection;
 use crate::address::Addr;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::{Error, MAX_OBJECT_SIZE, Target, Text};
 
 pub(super) const LE: LittleEndian = LittleEndian;

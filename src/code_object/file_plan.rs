@@ -11,7 +11,7 @@ use object::{elf, pod};
 
 use super::elf::{Elf, Header, LE, RawSection, RawSegment};
 use crate::address::Addr;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::parallel::Threads;
 use crate::{Error, Image, MAX_OBJECT_SIZE};
 

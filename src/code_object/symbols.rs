@@ -6,7 +6,7 @@ use object::{LittleEndian, elf};
 use super::elf::{Elf, LE, Section};
 use super::{CodeSection, Descriptor, ENTRY_ALIGNMENT, Kernel, KernelMetadata, section_at};
 use crate::address::Addr;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::{Error, Text};
 
 pub(super) type RawSymbol = elf::Sym64<LittleEndian>;

@@ -10,7 +10,7 @@ use super::relocations::{self, RawRelocation};
 use super::symbols::{self, RawSymbol};
 use super::{CodeObject, Descriptor, ENTRY_ALIGNMENT, debug, note};
 use crate::address::{Addr, AddressMap};
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::parallel::Threads;
 use crate::{Error, Families, Image, Warning};
 

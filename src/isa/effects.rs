@@ -1,8 +1,11 @@
 //! The scalar state that an instruction reads and writes.
 
+use std::hint::select_unpredictable;
+
 use super::field::hwreg;
 use super::form::{Codec, Extract, Form};
-use super::index::{FORM_COUNT, FORMS, FormId};
+use super::index::{FORM_COUNT, FORMS, FormId, Page};
+use super::inst::padded;
 use super::row::{each, implicit};
 use super::{Inst, ScalarSet, Sreg, op, source};
 
@@ -32,21 +35,26 @@ static IMPLIED: [ScalarSet; 2 * implicit::ANY as usize] = {
     sets
 };
 
+#[inline(always)]
+fn implied(flags: u8) -> ScalarSet {
+    IMPLIED[usize::from(flags) % IMPLIED.len()]
+}
+
 /// The widths of scalar operands.
 const WIDTHS: [u8; 7] = [0, 1, 2, 3, 4, 8, 16];
 
 /// What each source code names, at each width. The last code stands for the VGPRs too.
-static NAMED: [[ScalarSet; 256]; WIDTHS.len()] = {
-    let mut sets = [[ScalarSet::EMPTY; 256]; WIDTHS.len()];
+static NAMED: [ScalarSet; 256 * WIDTHS.len()] = {
+    let mut sets = [ScalarSet::EMPTY; _];
     each!((row, &width) in WIDTHS => {
         let mut code = 0;
         while code <= Sreg::EXEC_HI.0 {
             if code != Sreg::NULL.0 {
-                sets[row][code as usize] = ScalarSet(ScalarSet::range(Sreg(code), width).0 & !ScalarSet::SCC.0);
+                sets[256 * row + code as usize] = ScalarSet(ScalarSet::range(Sreg(code), width).0 & !ScalarSet::SCC.0);
             }
             code += 1;
         }
-        sets[row][source::SCC as usize] = ScalarSet::SCC;
+        sets[256 * row + source::SCC as usize] = ScalarSet::SCC;
     });
     sets
 };
@@ -55,18 +63,18 @@ static NAMED: [[ScalarSet; 256]; WIDTHS.len()] = {
 #[derive(Clone, Copy)]
 struct Candidate {
     code: Extract,
-    /// A position in [`WIDTHS`].
-    width: u8,
+    /// Where the sets of its width start in [`NAMED`].
+    row: u16,
 }
 
 impl Candidate {
     #[inline(always)]
-    fn named(self, words: &[u32; 4]) -> ScalarSet {
-        NAMED[usize::from(self.width)][self.code.get(words).min(255) as usize]
+    fn named(&self, words: &[u32; 4]) -> ScalarSet {
+        NAMED[usize::from(self.row) + self.code.get(words).min(255) as usize]
     }
 }
 
-/// A form's effects in a fixed shape, to be applied with no branch: which operands are scalar is as good as random.
+/// A form's effects in a fixed shape, to be applied with hardly a branch: which operands are scalar is as good as random.
 #[derive(Clone, Copy)]
 struct Plan {
     reads: [Candidate; 4],
@@ -77,7 +85,7 @@ struct Plan {
 
 impl Plan {
     const fn of(form: &Form) -> Self {
-        let none = Candidate { code: Extract::ZERO, width: 0 };
+        let none = Candidate { code: Extract::ZERO, row: 0 };
         let mut plan =
             Self { reads: [none; 4], write: none, implied_reads: form.reads, implied_writes: form.writes };
         let mut reads = 0;
@@ -86,16 +94,16 @@ impl Plan {
                 Codec::Vcc if spec.access.reads() => plan.implied_reads |= implicit::VCC,
                 Codec::Vcc => plan.implied_writes |= implicit::VCC,
                 Codec::Source | Codec::Scalar | Codec::ScalarPair => {
-                    let mut candidate = Candidate { code: spec.bits, width: 0 };
-                    while WIDTHS[candidate.width as usize] != spec.dwords {
-                        candidate.width += 1;
+                    let mut candidate = Candidate { code: spec.bits, row: 0 };
+                    while WIDTHS[candidate.row as usize / 256] != spec.dwords {
+                        candidate.row += 256;
                     }
                     if spec.access.reads() {
                         plan.reads[reads] = candidate;
                         reads += 1;
                     }
                     if spec.access.writes() {
-                        assert!(plan.write.width == 0, "two scalar results");
+                        assert!(plan.write.row == 0, "two scalar results");
                         plan.write = candidate;
                     }
                 }
@@ -107,9 +115,17 @@ impl Plan {
 
     #[inline(always)]
     fn apply(&self, words: &[u32; 4]) -> ScalarEffects {
-        let implied = |flags: u8| IMPLIED[usize::from(flags) % IMPLIED.len()];
-        let reads = self.reads.iter().fold(implied(self.implied_reads), |set, read| set | read.named(words));
-        ScalarEffects { reads, writes: implied(self.implied_writes) | self.write.named(words) }
+        let [usual @ .., last] = &self.reads;
+        let mut reads = usual.iter().fold(implied(self.implied_reads), |set, read| set | read.named(words));
+        if last.row != 0 {
+            reads |= last.named(words);
+        }
+        ScalarEffects { reads, writes: self.writes(words) }
+    }
+
+    #[inline(always)]
+    fn writes(&self, words: &[u32; 4]) -> ScalarSet {
+        implied(self.implied_writes) | self.write.named(words)
     }
 }
 
@@ -119,18 +135,20 @@ static PLANS: [Plan; FORM_COUNT] = {
     plans
 };
 
-/// For each form, the bits of its first two words that are all set if every source is a VGPR. No
-/// instruction has all 64 set, which stands for a form that always names a scalar register.
+/// A bit that is the top one of no source field.
+const ALWAYS_SCALAR: u64 = 1;
+
+/// For each form, the bits of the first two words that are all set if every source is a VGPR, and [`ALWAYS_SCALAR`].
 static ALL_VGPRS: [u64; FORM_COUNT] = {
     let mut masks = [0; FORM_COUNT];
     each!((index, form) in FORMS => {
-        if form.reads & !implicit::EXEC != 0 || form.writes != 0 {
-            masks[index] = u64::MAX;
+        if form.depends_on_more || form.is_indexed || form.reads & !implicit::EXEC != 0 || form.writes != 0 {
+            masks[index] = ALWAYS_SCALAR;
         }
         each!((_index, spec) in form.specs() => {
             masks[index] |= match spec.codec {
                 Codec::Source if spec.field.width() == 9 && spec.field.word() < 2 => 1 << (spec.field.low() + 8),
-                Codec::Source | Codec::Scalar | Codec::ScalarPair | Codec::Vcc => u64::MAX,
+                Codec::Source | Codec::Scalar | Codec::ScalarPair | Codec::Vcc => ALWAYS_SCALAR,
                 _ => 0,
             };
         });
@@ -138,33 +156,74 @@ static ALL_VGPRS: [u64; FORM_COUNT] = {
     masks
 };
 
+/// [`Inst::is_plainly_vector`], given the first two words.
+#[inline(always)]
+fn is_plainly_vector(bits: u64) -> bool {
+    // The constants 0 to 63 have codes whose top bits are 010, and are as good as a VGPR.
+    let harmless = bits | bits << 1 & !(bits << 2);
+    ALL_VGPRS[Page::of(bits as u32).kind(bits as u32).form.index()] & (!harmless | ALWAYS_SCALAR) == 0
+}
+
+/// Of the words of `code` that `starts` has a bit for, those where an instruction starts that may not be
+/// [plainly vector](Inst::is_plainly_vector). It decodes none.
+#[inline(never)]
+pub fn may_name_scalars(code: &[u8], starts: u64) -> u64 {
+    let mut spare = None;
+    let window: &[u8; 4 * 65] = padded(code, &mut spare);
+    let (mut found, mut left) = (0, starts);
+    while left != 0 {
+        let pair =
+            window[4 * (left.trailing_zeros() as usize % 64)..].first_chunk().expect("there is a spare word");
+        let later = left & (left - 1);
+        found |= select_unpredictable(is_plainly_vector(u64::from_le_bytes(*pair)), 0, left ^ later);
+        left = later;
+    }
+    found
+}
+
 impl Inst {
     /// Whether a glance shows that its only scalar effect is to read EXEC, as for most of a matrix kernel.
     #[inline(always)]
     pub fn is_plainly_vector(&self) -> bool {
-        self.second == FormId::NONE && ALL_VGPRS[self.form.index()] & !self.first_pair() == 0
+        is_plainly_vector(self.first_pair())
+    }
+
+    /// Whether it may change which lanes are active.
+    #[inline(always)]
+    pub fn writes_exec(&self) -> bool {
+        let plan = &PLANS[self.kind.form.index()];
+        (plan.write.row != 0 || plan.implied_writes != 0) && plan.writes(&self.words).contains(Sreg::EXEC_LO)
     }
 
     /// What it reads and writes of the scalar state, in wave32.
     ///
     /// Unknown opcodes and `s_movrel*` read everything, and write everything unless their result is named.
+    #[inline(never)]
     pub fn scalar_effects(&self) -> ScalarEffects {
-        let plan = |form: FormId| &PLANS[form.index()];
-        let mut effects = if self.second == FormId::NONE {
-            plan(self.form).apply(&self.words)
-        } else {
+        self.scalar_effects_inline()
+    }
+
+    /// [`Self::scalar_effects`] for the loops that visit every instruction.
+    #[inline(always)]
+    pub(crate) fn scalar_effects_inline(&self) -> ScalarEffects {
+        if self.kind.second != FormId::NONE {
             // Neither the halves of a dual instruction nor a scaled WMMA write a scalar register.
-            let reads =
-                plan(self.form).apply(&self.body().words).reads | plan(self.second).apply(&self.words).reads;
-            ScalarEffects { reads, writes: ScalarSet::EMPTY }
-        };
+            return ScalarEffects { reads: self.reads_of_both_halves(), writes: ScalarSet::EMPTY };
+        }
+        let mut effects = PLANS[self.kind.form.index()].apply(&self.words);
         if self.op() == op::S_GETREG_B32 {
-            effects.reads |= IMPLIED[usize::from(match self.get(hwreg::ID) {
+            effects.reads |= implied(match self.get(hwreg::ID) {
                 STATUS => implicit::EXEC | implicit::VCC,
                 STATE_PRIV => implicit::SCC,
                 _ => 0,
-            })];
+            });
         }
         effects
+    }
+
+    #[inline(never)]
+    fn reads_of_both_halves(&self) -> ScalarSet {
+        let reads = |form: FormId, words| PLANS[form.index()].apply(words).reads;
+        reads(self.kind.form, &self.body().words) | reads(self.kind.second, &self.words)
     }
 }

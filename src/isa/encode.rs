@@ -3,7 +3,7 @@
 use super::constant::Number;
 use super::field::{buffer, dpp, global, smem, vop3, vop3p};
 use super::form::{Codec, Form, Half, Spec, is_dual};
-use super::index::FormId;
+use super::index::Encoding;
 use super::row::{Modifiers, implicit};
 use super::source::{LITERAL, LITERAL64, VGPR};
 use super::{BankNeeds, Field, Format, Inst, Op, Sreg, Vgpr};
@@ -109,9 +109,10 @@ fn unencodable(op: Op, args: &[Arg]) -> ! {
 
 #[inline]
 fn first_fit(op: Op, args: &[Arg], allowed: impl Fn(Format) -> bool) -> Option<Encoded> {
-    let forms = FormId::of(op).map(FormId::get);
-    forms.filter(|form| allowed(form.format) && form.specs().len() == args.len()).find_map(|form| {
-        let mut draft = Draft::new(form);
+    Encoding::of(op).iter().find_map(|encoding| {
+        let form =
+            Some(encoding.form()).filter(|form| allowed(form.format) && form.specs().len() == args.len())?;
+        let mut draft = Draft::new(op, encoding.opcode, form);
         form.specs().iter().zip(args).try_for_each(|(spec, &arg)| draft.place(spec, arg))?;
         Some(Encoded { inst: Inst::from_words(draft.words)?, needs: draft.needs })
     })
@@ -129,13 +130,13 @@ struct Draft {
 impl Draft {
     /// Starts with the opcode, default modifiers, and what LLVM puts in unused fields.
     #[inline]
-    fn new(form: &Form) -> Self {
+    fn new(op: Op, opcode: u16, form: &Form) -> Self {
         let words = [form.format.encoding(), 0, 0, 0];
         let mut draft = Self { format: form.format, words, needs: BankNeeds::default(), literal: None };
-        draft.set(form.format.opcode(), form.opcode.into());
+        draft.set(form.format.opcode(), opcode.into());
         let null = Sreg::NULL.0.into();
         match form.format {
-            Format::Vop3 | Format::Vop3p => draft.fill_vop3(form),
+            Format::Vop3 | Format::Vop3p => draft.fill_vop3(op, form),
             Format::Global => draft.set(global::SADDR, null),
             Format::Buffer => draft.set(buffer::FORMAT, 1),
             Format::Smem if !form.specs().is_empty() => draft.set(smem::SOFFSET, null),
@@ -146,11 +147,11 @@ impl Draft {
         draft
     }
 
-    fn fill_vop3(&mut self, form: &Form) {
+    fn fill_vop3(&mut self, op: Op, form: &Form) {
         if form.writes & implicit::EXEC != 0 {
             self.set(vop3::VDST, Sreg::EXEC_LO.0.into());
         }
-        match form.op.modifiers() {
+        match op.modifiers() {
             Modifiers::Packed | Modifiers::FixedMatrix => {
                 self.set(vop3p::OPSEL_HI, 3);
                 self.set(vop3p::OPSEL_HI2, 1);

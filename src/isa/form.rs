@@ -1,11 +1,11 @@
-//! Forms: one opcode in one format, with each operand's place worked out at compile time.
+//! Forms: the operands of an opcode in one format, with each operand's place worked out at compile time.
 
 use super::Format::*;
 use super::constant::Number;
 use super::field::{buffer, ds, global, smem, sop, tensor, vop, vop3, vopd, vopd3};
-use super::row::{Modifiers, Part, Row, each};
+use super::row::{Modifiers, Part, Row, each, traits};
 use super::source::{LITERAL, LITERAL64, VGPR};
-use super::{Access, Field, Format, Op, Role, Slot, Sreg};
+use super::{Access, Field, Format, Op, Role, Slot, Sreg, op};
 
 /// How a field's bits become an operand.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
@@ -21,12 +21,12 @@ pub(super) enum Codec {
     Vcc,
     /// A literal, with no field.
     Literal,
-
-    // The rest depend on more than their own field.
     /// A signed 16-bit constant.
     Simm,
     /// Bits that are printed and encoded like an operand but are none.
     Imm,
+
+    // The rest depend on more than their own field.
     /// VOPD's second result.
     OppositeVgpr,
     /// A source whose width depends on a matrix format.
@@ -54,9 +54,10 @@ pub(super) struct Spec {
     pub number: Number,
     pub dwords: u8,
     pub half: Half,
-    /// With `bias` added, the code that a 9-bit source field would have for this operand.
+    /// The bits of a VGPR's code that are its number.
+    index_mask: u8,
     pub bits: Extract,
-    pub bias: u16,
+    bias: u16,
 }
 
 /// A field, made ready to be read in few steps.
@@ -80,7 +81,7 @@ impl Extract {
     }
 
     #[inline(always)]
-    pub const fn get(self, words: &[u32; 4]) -> u32 {
+    pub const fn get(&self, words: &[u32; 4]) -> u32 {
         words[self.word as usize % 4].rotate_right(self.rotation as u32) & self.mask as u32
     }
 }
@@ -95,11 +96,9 @@ pub(super) enum Half {
     InOpsel,
 }
 
-/// One opcode in one format. Each half of a dual instruction has a form of its own.
+/// The operands of an opcode in one format, or in one half of a dual one. Many opcodes share each form.
 #[derive(Clone, Copy)]
 pub(super) struct Form {
-    pub op: Op,
-    pub opcode: u16,
     pub format: Format,
     /// Sets of implicit registers.
     pub reads: u8,
@@ -108,6 +107,11 @@ pub(super) struct Form {
     pub unused: u8,
     /// The words of literal that the opcode implies.
     pub implied_words: u8,
+    /// Whether it is a whole instruction, and each operand depends on its own field alone.
+    pub is_regular: bool,
+    /// Whether more than its source fields can change the length or the opcode.
+    pub depends_on_more: bool,
+    pub is_indexed: bool,
     count: u8,
     specs: [Spec; 5],
 }
@@ -119,13 +123,26 @@ impl Form {
         self.specs.split_at(self.count as usize).0
     }
 
-    pub const fn new(op: Op, row: &Row, (format, opcode): (Format, u16), is_y: bool) -> Self {
+    /// A number that holds all that [`Self::new`] looks at.
+    pub const fn signature(op: Op, row: &Row, format: Format, is_y: bool) -> u128 {
+        let mut signature = 1;
+        each!((_index, &(access, part, number, bits)) in row.operands => {
+            let width = if bits == 16 { 63 } else { bits.div_ceil(32) as u128 };
+            signature = signature << 17 | (access as u128) << 15 | (part as u128) << 9 | (number as u128) << 6 | width;
+        });
+        each!((_index, &flag) in [is_y, is_atomic(row), is_special(op), is_indexed(row)] => {
+            signature = signature << 1 | flag as u128;
+        });
+        signature << 24 | (format as u128) << 16 | (row.reads as u128) << 8 | row.writes as u128
+    }
+
+    pub const fn new(op: Op, row: &Row, format: Format, is_y: bool) -> Self {
         let blank = Spec::new(&(Access::Read, Part::Imm, Number::B32, 0), Sopp, false, false);
-        let (mut specs, mut implied_words) = ([blank; 5], 0);
+        let (mut specs, mut implied_words, mut is_regular) = ([blank; 5], 0, !is_dual(format));
         // The other half uses the other source field.
         let mut unused = if is_dual(format) { 0 } else { (1 << format.sources().len()) - 1 };
         each!((index, operand) in row.operands => {
-            let spec = Spec::new(operand, format, is_y, matches!(row.modifiers, Modifiers::Atomic));
+            let spec = Spec::new(operand, format, is_y, is_atomic(row));
             each!((position, field) in format.sources() => {
                 if field.low() == spec.field.low() && matches!(spec.codec, Codec::Source | Codec::Matrix) {
                     unused &= !(1 << position);
@@ -134,11 +151,41 @@ impl Form {
             if matches!(spec.codec, Codec::Literal) {
                 implied_words = spec.dwords;
             }
+            is_regular &= spec.codec as u8 <= Codec::Imm as u8;
             specs[index] = spec;
         });
         let (reads, writes, count) = (row.reads, row.writes, row.operands.len() as u8);
-        Self { op, opcode, format, reads, writes, unused, implied_words, count, specs }
+        let depends_on_more = implied_words != 0 || is_dual(format) || is_special(op);
+        let is_indexed = is_indexed(row);
+        Self {
+            format,
+            reads,
+            writes,
+            unused,
+            implied_words,
+            is_regular,
+            depends_on_more,
+            is_indexed,
+            count,
+            specs,
+        }
     }
+}
+
+const fn is_atomic(row: &Row) -> bool {
+    matches!(row.modifiers, Modifiers::Atomic)
+}
+
+const fn is_indexed(row: &Row) -> bool {
+    row.traits & traits::INDEXED != 0
+}
+
+/// Whether the bits outside its opcode field may make `op` another instruction.
+const fn is_special(op: Op) -> bool {
+    matches!(
+        op,
+        op::UNKNOWN | op::V_ILLEGAL | op::V_WMMA_LD_SCALE_PAIRED_B32 | op::V_WMMA_LD_SCALE16_PAIRED_B64
+    )
 }
 
 impl Spec {
@@ -160,7 +207,8 @@ impl Spec {
         };
         let (own, doubled) = (Extract::new(field, 0), Extract::new(field, 1));
         let (extract, bias) = match codec {
-            Codec::Source | Codec::Matrix | Codec::Scalar | Codec::Imm | Codec::Simm => (own, 0),
+            Codec::Source | Codec::Matrix | Codec::Scalar => (own, 0),
+            Codec::Imm | Codec::Simm => (Extract::ZERO, 0),
             Codec::ScalarPair => (doubled, 0),
             Codec::Vcc => (own, Sreg::VCC_LO.0 as u16),
             Codec::Literal => (own, if bits == 64 { LITERAL64 } else { LITERAL } as u16),
@@ -176,9 +224,22 @@ impl Spec {
             number,
             dwords: bits.div_ceil(32) as u8,
             half,
+            index_mask: if matches!(half, Half::InIndex) { 0x7F } else { 0xFF },
             bits: extract,
             bias,
         }
+    }
+
+    /// The code that a 9-bit source field would have for this operand.
+    #[inline(always)]
+    pub fn code(&self, words: &[u32; 4]) -> u32 {
+        self.bits.get(words) + u32::from(self.bias)
+    }
+
+    /// The number within its bank of the VGPR that `code` names, if it names one.
+    #[inline(always)]
+    pub fn vgpr_index(&self, code: u32) -> Option<u8> {
+        (code >= VGPR).then_some(code as u8 & self.index_mask)
     }
 }
 

@@ -1,7 +1,6 @@
 //! The compile-time tables that lead from an instruction's first word, or from an opcode, to a form.
 
 use super::form::{Form, is_dual};
-use super::length::Rule;
 use super::row::each;
 use super::table::ROWS;
 use super::{Field, Format, Op, op};
@@ -14,12 +13,6 @@ impl FormId {
     /// The form of an unknown opcode, which has no operands.
     pub const NONE: Self = Self(0);
 
-    /// The forms of `op`, shortest first.
-    #[inline]
-    pub fn of(op: Op) -> impl Iterator<Item = Self> {
-        (TABLES.first_of_op[op.index()]..TABLES.first_of_op[op.index() + 1]).map(Self)
-    }
-
     #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
@@ -31,155 +24,204 @@ impl FormId {
     }
 }
 
-/// An upper bound on keys, which number the opcodes of all formats.
-pub(super) const KEYS: usize = 1 << 13;
+/// One opcode in one format. Each half of a dual instruction has encodings of its own.
+#[derive(Clone, Copy)]
+pub(super) struct Encoding {
+    pub opcode: u16,
+    form: FormId,
+}
+
+impl Encoding {
+    /// The encodings of `op`, shortest first.
+    #[inline]
+    pub fn of(op: Op) -> &'static [Self] {
+        &TABLES.encodings[TABLES.first_of_op[op.index()].into()..TABLES.first_of_op[op.index() + 1].into()]
+    }
+
+    #[inline]
+    pub fn form(&self) -> &'static Form {
+        self.form.get()
+    }
+}
+
+/// Keys number the opcodes of all formats. Key 0 stands for every word that has no format.
+pub(super) const KEYS: usize = Page::first_key(Format::ALL.len()) as usize;
 
 /// An opcode field, and the keys of its values.
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 pub(super) struct Page {
-    shift: u8,
-    mask: u16,
+    mask: u32,
     first_key: u16,
+    shift: u8,
 }
 
 impl Page {
-    const UNKNOWN: Self = Self { shift: 0, mask: 0, first_key: 0 };
-    const NO_Y: Self = Self { first_key: 1, ..Self::UNKNOWN };
+    /// The page of the format that a first word announces.
+    #[inline(always)]
+    pub const fn of(first: u32) -> &'static Self {
+        &PAGES[(first >> PAGE_SHIFT) as usize]
+    }
 
     /// The page of a format's opcodes, or of those of its Y half.
-    const fn of(format: Format, is_y: bool) -> Self {
-        if is_y && !is_dual(format) {
-            return Self::NO_Y;
-        }
-        let (mut first_key, mut index) = (2, 0);
-        while index < format as usize {
-            first_key += Format::ALL[index].opcode().max() + Format::ALL[index].opcode_y().max() + 2;
-            index += 1;
-        }
+    pub const fn new(format: Format, is_y: bool) -> Self {
         let field = if is_y { format.opcode_y() } else { format.opcode() };
-        first_key += if is_y { format.opcode().max() + 1 } else { 0 };
-        Self { shift: field.low(), mask: field.max() as u16, first_key: first_key as u16 }
+        let first_key = Self::first_key(format as usize) + if is_y { format.opcode().max() + 1 } else { 0 };
+        Self { shift: field.low(), mask: field.max(), first_key: first_key as u16 }
+    }
+
+    const fn first_key(format: usize) -> u32 {
+        let mut key = 1;
+        each!((_index, earlier) in Format::ALL.split_at(format).0 => {
+            key += earlier.opcode().max() + earlier.opcode_y().max() + 2;
+        });
+        key
     }
 
     #[inline(always)]
     pub const fn key(&self, first: u32) -> usize {
-        (self.first_key as usize + (first.wrapping_shr(self.shift as u32) & self.mask as u32) as usize) % KEYS
+        self.first_key as usize + (first.wrapping_shr(self.shift as u32) & self.mask) as usize
     }
 
     #[inline(always)]
-    pub const fn entry(&self, first: u32) -> Entry {
-        ENTRIES[self.key(first)]
+    pub const fn kind(&self, first: u32) -> Kind {
+        KINDS[self.key(first)]
     }
 }
 
-/// What a key tells.
-#[derive(Clone, Copy)]
-pub(super) struct Entry {
-    pub form: FormId,
-    /// For a half of a dual instruction, [`op::V_DUAL`].
-    pub op: Op,
-    /// Whether nothing but its source fields can change the length or the opcode.
-    pub is_plain: bool,
-}
+/// The top nine bits of a first word tell its format.
+const PAGE_SHIFT: u32 = 23;
 
-impl Entry {
-    const fn of(id: u16, form: &Form) -> Self {
-        let depends_on_more = matches!(
-            form.op,
-            op::V_ILLEGAL | op::V_WMMA_LD_SCALE_PAIRED_B32 | op::V_WMMA_LD_SCALE16_PAIRED_B64
-        );
-        let op = if is_dual(form.format) { op::V_DUAL } else { form.op };
-        Self { form: FormId(id), op, is_plain: form.implied_words == 0 && !depends_on_more }
-    }
-}
-
-/// What the top nine bits of a first word tell.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub(super) struct Head {
-    pub format: Option<Format>,
-    pub opcode: Page,
-    pub opcode_y: Page,
-    pub rule: Rule,
-}
-
-impl Head {
-    const SHIFT: u32 = 23;
-
-    #[inline(always)]
-    pub const fn of(first: u32) -> &'static Self {
-        &HEADS[(first >> Self::SHIFT) as usize]
-    }
-}
-
-static HEADS: [Head; 512] = {
-    let unknown =
-        Head { format: None, opcode: Page::UNKNOWN, opcode_y: Page::UNKNOWN, rule: Rule::of(Format::Sopp) };
-    let (mut heads, mut top) = ([unknown; 512], 0);
-    while top < heads.len() {
-        if let Some(format) = Format::of((top as u32) << Head::SHIFT) {
-            let (opcode, opcode_y) = (Page::of(format, false), Page::of(format, true));
-            heads[top] = Head { format: Some(format), opcode, opcode_y, rule: Rule::of(format) };
+static PAGES: [Page; 512] = {
+    let (mut pages, mut top) = ([Page { shift: 0, mask: 0, first_key: 0 }; 512], 0);
+    while top < pages.len() {
+        if let Some(format) = Format::of((top as u32) << PAGE_SHIFT) {
+            pages[top] = Page::new(format, false);
         }
         top += 1;
     }
-    heads
+    pages
 };
 
-pub(super) const FORM_COUNT: usize = {
-    let mut count = 1;
-    each!((_index, row) in ROWS => {
-        each!((_index, encoding) in row.encodings => {
-            count += 1 + is_dual(encoding.0) as usize;
+/// All that decoding finds out about an instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Kind {
+    pub form: FormId,
+    /// The form of the Y half or of the scale prefix.
+    pub second: FormId,
+    /// The table has that of the half, and an instruction [`op::V_DUAL`].
+    pub op: Op,
+    pub format: Format,
+    /// In words. The table has 0 for a form that [depends on more](Form::depends_on_more).
+    pub len: u8,
+}
+
+impl Kind {
+    pub const fn unknown(format: Format, len: u8) -> Self {
+        Self { form: FormId::NONE, second: FormId::NONE, op: op::UNKNOWN, format, len }
+    }
+
+    const fn of(op: Op, id: FormId, form: &Form) -> Self {
+        let len = if form.depends_on_more { 0 } else { form.format.base_length() as u8 };
+        Self { form: id, op, ..Self::unknown(form.format, len) }
+    }
+}
+
+/// Runs a block for each encoding of each row.
+macro_rules! each_encoding {
+    (($op:pat, $row:ident, $format:ident, $opcode:pat, $is_y:ident) => $body:block) => {
+        each!((index, $row) in ROWS => {
+            each!((_index, &($format, $opcode)) in $row.encodings => {
+                each!((_index, &$is_y) in [false, true] => {
+                    if !$is_y || is_dual($format) {
+                        let $op = Op(index as u16);
+                        $body
+                    }
+                });
+            });
         });
-    });
+    };
+}
+
+const ENCODING_COUNT: usize = {
+    let mut count = 0;
+    each_encoding!((_, row, format, _, is_y) => { count += 1 });
     count
 };
 
+/// The form of each encoding, and how many forms there are. They are found in a hash table.
+const NUMBERING: ([FormId; ENCODING_COUNT], usize) = {
+    let (mut seen, mut ids) = ([(0, FormId::NONE); 2039], [FormId::NONE; ENCODING_COUNT]);
+    let (mut encoding, mut count) = (0, 1);
+    each_encoding!((op, row, format, _, is_y) => {
+        let signature = Form::signature(op, row, format, is_y);
+        let mut slot = (signature % seen.len() as u128) as usize;
+        while seen[slot].1.0 != 0 && seen[slot].0 != signature {
+            slot = (slot + 1) % seen.len();
+        }
+        if seen[slot].1.0 == 0 {
+            seen[slot] = (signature, FormId(count as u16));
+            count += 1;
+        }
+        ids[encoding] = seen[slot].1;
+        encoding += 1;
+    });
+    (ids, count)
+};
+
+pub(super) const FORM_COUNT: usize = NUMBERING.1;
+
 struct Tables {
     forms: [Form; FORM_COUNT],
-    by_key: [Entry; KEYS],
+    by_key: [Kind; KEYS],
+    encodings: [Encoding; ENCODING_COUNT],
     first_of_op: [u16; Op::COUNT + 1],
     implied_literals: [(Format, Field, u32, u8); 13],
 }
 
 static TABLES: Tables = {
-    let unknown = Form::new(op::UNKNOWN, &ROWS[op::UNKNOWN.index()], (Format::Sopp, 0), false);
     let mut tables = Tables {
-        forms: [unknown; FORM_COUNT],
-        by_key: [Entry { form: FormId::NONE, op: op::UNKNOWN, is_plain: false }; KEYS],
-        first_of_op: [FORM_COUNT as u16; Op::COUNT + 1],
+        forms: [Form::new(op::UNKNOWN, &ROWS[op::UNKNOWN.index()], Format::Sopp, false); _],
+        by_key: [Kind::unknown(Format::Sopp, 0); _],
+        encodings: [Encoding { opcode: 0, form: FormId::NONE }; _],
+        first_of_op: [0; _],
         implied_literals: [(Format::Sopp, Field::NONE, 0, 0); _],
     };
-    // Having no Y half changes nothing.
-    tables.by_key[Page::NO_Y.first_key as usize].is_plain = true;
-    let (mut id, mut implied) = (1, 0);
-    each!((index, row) in ROWS => {
-        tables.first_of_op[index] = id;
-        each!((_index, &(format, opcode)) in row.encodings => {
-            each!((_index, &is_y) in [false, true] => {
-                if !is_y || is_dual(format) {
-                    let form = Form::new(Op(index as u16), row, (format, opcode), is_y);
-                    let field = if is_y { format.opcode_y() } else { format.opcode() };
-                    // Some opcodes are too large for the X half.
-                    if opcode as u32 <= field.max() {
-                        tables.by_key[(Page::of(format, is_y).first_key + opcode) as usize] = Entry::of(id, &form);
-                    }
-                    if form.implied_words != 0 {
-                        tables.implied_literals[implied] = (format, field, opcode as u32, form.implied_words);
-                        implied += 1;
-                    }
-                    tables.forms[id as usize] = form;
-                    id += 1;
-                }
-            });
-        });
+    let mut key = 1;
+    each!((index, &format) in Format::ALL => {
+        let end = Page::first_key(index + 1) as usize;
+        while key < end {
+            tables.by_key[key].format = format;
+            key += 1;
+        }
     });
+    let (ids, mut encoding, mut forms, mut implied) = (NUMBERING.0, 0, 1, 0);
+    each_encoding!((op, row, format, opcode, is_y) => {
+        let id = ids[encoding];
+        if id.index() == forms {
+            tables.forms[forms] = Form::new(op, row, format, is_y);
+            forms += 1;
+        }
+        let (form, page) = (&tables.forms[id.index()], Page::new(format, is_y));
+        // Some opcodes are too large for the X half.
+        if opcode as u32 <= page.mask {
+            tables.by_key[(page.first_key + opcode) as usize] = Kind::of(op, id, form);
+        }
+        if form.implied_words != 0 {
+            let field = if is_y { format.opcode_y() } else { format.opcode() };
+            tables.implied_literals[implied] = (format, field, opcode as u32, form.implied_words);
+            implied += 1;
+        }
+        tables.encodings[encoding] = Encoding { opcode, form: id };
+        tables.first_of_op[op.index() + 1] += 1;
+        encoding += 1;
+    });
+    each!((index, _) in ROWS => { tables.first_of_op[index + 1] += tables.first_of_op[index] });
     tables
 };
 
 pub(super) const FORMS: &[Form; FORM_COUNT] = &TABLES.forms;
-pub(super) const ENTRIES: &[Entry; KEYS] = &TABLES.by_key;
+pub(super) const KINDS: &[Kind; KEYS] = &TABLES.by_key;
 
-/// The format, opcode field and opcode of each form that implies a literal, and the literal's words.
+/// The format, opcode field and opcode of each encoding that implies a literal, and the literal's words.
 pub(super) const IMPLIED_LITERALS: [(Format, Field, u32, u8); 13] = TABLES.implied_literals;

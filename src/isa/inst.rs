@@ -3,9 +3,8 @@
 use std::{fmt, iter};
 
 use super::field::sop;
-use super::form::is_dual;
-use super::index::{Entry, FormId, Head};
-use super::length::{Rule, is_scaled_wmma};
+use super::index::{Encoding, FormId, Kind, Page};
+use super::length::{Rule, is_scaled_wmma, length};
 use super::source::{DPP16, FLAT_SCRATCH_BASE_HI, FLAT_SCRATCH_BASE_LO};
 use super::{Field, Format, Op, op};
 
@@ -25,12 +24,7 @@ pub enum DecodeError {
 pub struct Inst {
     /// Zero beyond `len`.
     pub(super) words: [u32; 4],
-    pub(super) form: FormId,
-    /// The form of the Y half or of the scale prefix.
-    pub(super) second: FormId,
-    op: Op,
-    format: Format,
-    len: u8,
+    pub(super) kind: Kind,
 }
 
 /// Masks that keep the words of an instruction, by its length modulo 4.
@@ -41,15 +35,62 @@ const fn pair(low: u32, high: u32) -> u64 {
     (high as u64) << 32 | low as u64
 }
 
-/// The first four words of `code`, with zeros for those it lacks.
+/// The first `N` bytes of `code`. If that is short, its whole words are copied to `spare`, and zeros follow.
 #[inline(always)]
-fn first_words(code: &[u8]) -> [u32; 4] {
-    let (words, _) = code.as_chunks();
-    match words.first_chunk::<4>() {
-        Some(&[a, b, c, d]) => {
-            [u32::from_le_bytes(a), u32::from_le_bytes(b), u32::from_le_bytes(c), u32::from_le_bytes(d)]
+pub(super) fn padded<'a, const N: usize>(code: &'a [u8], spare: &'a mut Option<[u8; N]>) -> &'a [u8; N] {
+    #[cold]
+    #[inline(never)]
+    fn pad<'a, const N: usize>(code: &[u8], spare: &'a mut Option<[u8; N]>) -> &'a [u8; N] {
+        let (padded, size) = (spare.insert([0; N]), code.len() / 4 * 4);
+        padded[..size].copy_from_slice(&code[..size]);
+        padded
+    }
+    code.first_chunk().unwrap_or_else(|| pad(code, spare))
+}
+
+impl Kind {
+    /// The kind of an instruction that may be longer than its format, or unknown. It has no length if it has no format.
+    #[inline(never)]
+    fn look_closer(self, bits: u64, third: u32) -> Self {
+        if self.format == Format::Vop3p && is_scaled_wmma(bits, u64::from(third)) {
+            return Self { second: self.form, len: 4, ..Page::of(third).kind(third) };
         }
-        None => std::array::from_fn(|index| words.get(index).map_or(0, |&word| u32::from_le_bytes(word))),
+        self.without_prefix(bits)
+    }
+
+    #[inline(never)]
+    fn without_prefix(self, bits: u64) -> Self {
+        let first = bits as u32;
+        match self.format {
+            _ if self.len != 0 => self.measured(bits, 0),
+            Format::Vopd | Format::Vopd3 => self.dual(bits),
+            _ if Page::of(first).key(first) == 0 => self,
+            _ if self.op == op::V_ILLEGAL && first != 0 => {
+                Self::unknown(self.format, self.measured(bits, 0).len)
+            }
+            _ => self.measured(bits, self.form.get().implied_words),
+        }
+    }
+
+    #[inline]
+    fn dual(self, bits: u64) -> Self {
+        let y = self.y_half(bits as u32);
+        let x = self.measured(bits, self.form.get().implied_words | y.form.get().implied_words);
+        if x.op == op::UNKNOWN || y.op == op::UNKNOWN {
+            return Self::unknown(x.format, x.len);
+        }
+        Self { second: y.form, op: op::V_DUAL, ..x }
+    }
+
+    #[inline]
+    fn y_half(self, first: u32) -> Self {
+        const PAGES: [Page; 2] = [Page::new(Format::Vopd, true), Page::new(Format::Vopd3, true)];
+        PAGES[usize::from(self.format == Format::Vopd3)].kind(first)
+    }
+
+    #[inline]
+    fn measured(self, bits: u64, implied_words: u8) -> Self {
+        Self { len: length(self.format, bits, self.form.get().unused, implied_words), ..self }
     }
 }
 
@@ -57,41 +98,42 @@ impl Inst {
     /// Decodes the instruction at the start of `code`. Fields that its opcode does not use are ignored.
     #[inline(always)]
     pub fn decode(code: &[u8]) -> Result<Self, DecodeError> {
-        let words = first_words(code);
-        let inst = Self::from_words(words).ok_or(DecodeError::UnknownFormat(words[0]))?;
-        if inst.size() as usize > code.len() { Err(DecodeError::Truncated) } else { Ok(inst) }
+        let inst = Self::decode_unchecked(code);
+        inst.check(code).map(|()| inst)
+    }
+
+    /// [`Self::decode`] in two steps, for loops: wrapping an instruction in a `Result` scatters its words.
+    /// What this gives for bytes that are no instruction is only good for [`Self::check`].
+    #[inline(always)]
+    pub(crate) fn decode_unchecked(code: &[u8]) -> Self {
+        let mut spare = None;
+        let (words, _) = padded::<16>(code, &mut spare).as_chunks();
+        Self::of_words([0, 1, 2, 3].map(|index| u32::from_le_bytes(words[index])))
+    }
+
+    #[inline(always)]
+    pub(crate) fn check(&self, code: &[u8]) -> Result<(), DecodeError> {
+        match self.size() as usize {
+            0 => Err(DecodeError::UnknownFormat(self.words[0])),
+            size if size > code.len() => Err(DecodeError::Truncated),
+            _ => Ok(()),
+        }
     }
 
     /// Decodes the instruction at the start of `words`, if its format is known.
     #[inline(always)]
     pub fn from_words(words: [u32; 4]) -> Option<Self> {
-        let head = Head::of(words[0]);
-        let (x, y) = (head.opcode.entry(words[0]), head.opcode_y.entry(words[0]));
-        let mut inst =
-            Self { words, form: x.form, second: y.form, op: x.op, format: head.format?, len: head.rule.base };
-        if !(x.is_plain & y.is_plain) | head.rule.may_hold_selector(inst.first_pair()) {
-            (inst.form, inst.second, inst.op, inst.len) =
-                Self::look_closer(inst.first_pair(), words[2], x, y);
-        }
-        inst.words = std::array::from_fn(|index| words[index] & KEPT[usize::from(inst.len) % 4][index]);
-        Some(inst)
+        Some(Self::of_words(words)).filter(|inst| inst.kind.len != 0)
     }
 
-    /// The forms, opcode and length of an instruction that may be longer than its format, or unknown.
-    #[inline(never)]
-    fn look_closer(bits: u64, third: u32, x: Entry, y: Entry) -> (FormId, FormId, Op, u8) {
-        let Head { rule, opcode, format, .. } = Head::of(bits as u32);
-        if is_scaled_wmma(bits, u64::from(third)) {
-            let body = opcode.entry(third);
-            return (body.form, x.form, body.op, 4);
+    #[inline(always)]
+    fn of_words(words: [u32; 4]) -> Self {
+        let (mut kind, bits) = (Page::of(words[0]).kind(words[0]), pair(words[0], words[1]));
+        if kind.len == 0 || Rule::of(kind.format).may_hold_selector(bits) {
+            kind = kind.look_closer(bits, words[2]);
         }
-        let implied = x.form.get().implied_words | y.form.get().implied_words;
-        let len = rule.base + rule.announced(bits).words(x.form.get().unused, implied);
-        let is_unknown = match x.op {
-            op::V_ILLEGAL => bits as u32 != 0,
-            _ => format.is_some_and(is_dual) && x.op != y.op,
-        };
-        if is_unknown { (FormId::NONE, FormId::NONE, op::UNKNOWN, len) } else { (x.form, y.form, x.op, len) }
+        let kept = &KEPT[usize::from(kind.len) % 4];
+        Self { words: [0, 1, 2, 3].map(|index| words[index] & kept[index]), kind }
     }
 
     /// Joins a scale prefix and the WMMA that it scales.
@@ -109,37 +151,38 @@ impl Inst {
     /// The opcode; of a scaled WMMA, the body's. A dual instruction with an unknown half is [`op::UNKNOWN`].
     #[inline]
     pub const fn op(&self) -> Op {
-        self.op
+        self.kind.op
     }
 
     /// The opcodes of the X and Y halves of [`op::V_DUAL`].
     #[inline]
     pub fn dual_ops(&self) -> Option<[Op; 2]> {
-        (self.op == op::V_DUAL).then(|| [self.form.get().op, self.second.get().op])
+        let first = self.words[0];
+        (self.kind.op == op::V_DUAL).then(|| [Page::of(first).kind(first).op, self.kind.y_half(first).op])
     }
 
     /// The layout of its bits.
     #[inline]
     pub const fn format(&self) -> Format {
-        self.format
+        self.kind.format
     }
 
     /// The encoding, with any prefix, literal or DPP word.
     #[inline]
     pub fn words(&self) -> &[u32] {
-        &self.words[..self.len.into()]
+        &self.words[..self.kind.len.into()]
     }
 
     /// The length in bytes.
     #[inline]
     pub const fn size(&self) -> u32 {
-        4 * self.len as u32
+        4 * self.kind.len as u32
     }
 
     /// Whether it is a WMMA behind a scale prefix. Nothing else has four words.
     #[inline]
     pub const fn is_prefixed(&self) -> bool {
-        self.len == 4
+        self.kind.len == 4
     }
 
     #[inline]
@@ -179,7 +222,8 @@ impl Inst {
             *word = field.insert(*word, value);
         }
         // Only a field of some other format can overwrite the format bits.
-        Self::from_words(words).unwrap_or(Self { words, ..*self })
+        let changed = Self::of_words(words);
+        if changed.kind.len == 0 { Self { words, ..*self } } else { changed }
     }
 
     /// This instruction with another opcode of the same format.
@@ -189,8 +233,8 @@ impl Inst {
     #[inline]
     #[must_use]
     pub fn with_op(&self, op: Op) -> Self {
-        let form = FormId::of(op).map(FormId::get).find(|form| form.format == self.format);
-        self.with(self.format.opcode(), form.expect("an opcode of the same format").opcode.into())
+        let encoding = Encoding::of(op).iter().find(|encoding| encoding.form().format == self.kind.format);
+        self.with(self.kind.format.opcode(), encoding.expect("an opcode of the same format").opcode.into())
     }
 
     /// The immediate of SOPP and SOPK.
@@ -203,12 +247,18 @@ impl Inst {
     #[inline]
     pub fn is_dpp(&self) -> bool {
         let rule = self.rule();
-        (self.len == rule.base + 1) & rule.is_dpp(self.first_pair())
+        self.kind.len == rule.base + 1 && rule.is_dpp(self.first_pair())
+    }
+
+    /// Whether it has neither a prefix nor a DPP word, either of which moves operands.
+    #[inline(always)]
+    pub(super) fn has_operands_in_place(&self) -> bool {
+        self.kind.len == self.rule().base || !(self.is_prefixed() || self.is_dpp())
     }
 
     #[inline]
     const fn rule(&self) -> &'static Rule {
-        &Head::of(self.words[0]).rule
+        Rule::of(self.kind.format)
     }
 
     #[inline]
@@ -219,8 +269,9 @@ impl Inst {
     /// The source code that announces the DPP word, and that word.
     #[inline]
     pub fn dpp(&self) -> Option<(u8, u32)> {
-        self.is_dpp()
-            .then(|| (self.get(self.format.sources()[0]) as u8, self.words[usize::from(self.len) - 1]))
+        self.is_dpp().then(|| {
+            (self.get(self.kind.format.sources()[0]) as u8, self.words[usize::from(self.kind.len) - 1])
+        })
     }
 
     pub(super) fn dpp16(&self) -> Option<u32> {
@@ -230,14 +281,14 @@ impl Inst {
     /// Whether it touches VGPR lanes other than each active lane's own, by its opcode or by DPP.
     #[inline]
     pub fn is_cross_lane(&self) -> bool {
-        self.op.is_cross_lane() || self.is_dpp()
+        self.kind.op.is_cross_lane() || self.is_dpp()
     }
 
     /// The literal as it is stored, 32 or 64 bits. [`Inst::operands`] gives its value to the instruction.
     #[inline]
     pub fn literal(&self) -> Option<u64> {
         let base = usize::from(self.rule().base);
-        let has_literal = usize::from(self.len) > base && !self.is_prefixed() && !self.is_dpp();
+        let has_literal = usize::from(self.kind.len) > base && !self.is_prefixed() && !self.is_dpp();
         has_literal.then(|| pair(self.words[base % 4], self.words[(base + 1) % 4]))
     }
 
@@ -247,7 +298,7 @@ impl Inst {
     pub fn with_literal(&self, literal: u64) -> Self {
         let mut changed = *self;
         if self.literal().is_some() {
-            let stored = &mut changed.words[self.format.base_length() as usize..self.len.into()];
+            let stored = &mut changed.words[self.kind.format.base_length() as usize..self.kind.len.into()];
             iter::zip(stored, [literal, literal >> 32]).for_each(|(word, half)| *word = half as u32);
         }
         changed
@@ -256,19 +307,19 @@ impl Inst {
     /// The scale prefix, as an instruction of its own.
     #[inline]
     pub fn scale_prefix(&self) -> Option<Self> {
-        self.is_prefixed().then(|| self.half(0, self.second))
+        self.is_prefixed().then(|| self.half(0))
     }
 
     /// The instruction without any scale prefix.
     #[inline]
     pub fn body(&self) -> Self {
-        if self.is_prefixed() { self.half(2, self.form) } else { *self }
+        if self.is_prefixed() { self.half(2) } else { *self }
     }
 
     #[inline]
-    fn half(&self, first: usize, form: FormId) -> Self {
+    fn half(&self, first: usize) -> Self {
         let words = [self.words[first], self.words[first + 1], 0, 0];
-        Self { words, form, second: FormId::NONE, op: form.get().op, format: self.format, len: 2 }
+        Self { words, kind: Kind { len: 2, ..Page::of(words[0]).kind(words[0]) } }
     }
 
     /// Whether a source field holds either selector of the flat scratch base.
@@ -279,9 +330,10 @@ impl Inst {
             (naming(FLAT_SCRATCH_BASE_LO) | naming(FLAT_SCRATCH_BASE_HI)) & !form.get().unused != 0
         };
         if self.is_prefixed() {
-            names(self.first_pair(), self.second) || names(pair(self.words[2], self.words[3]), self.form)
+            names(self.first_pair(), self.kind.second)
+                || names(pair(self.words[2], self.words[3]), self.kind.form)
         } else {
-            self.rule().may_hold_selector(self.first_pair()) && names(self.first_pair(), self.form)
+            self.rule().may_hold_selector(self.first_pair()) && names(self.first_pair(), self.kind.form)
         }
     }
 }

@@ -3,6 +3,8 @@
 //! The rules are data and the logic has no branch. Decoding applies it with the rule of one word; the scan applies
 //! it with every rule in turn to many words at once.
 
+use seq_macro::seq;
+
 use super::row::each;
 use super::source::{DPP8, DPP8_FETCH_INACTIVE, DPP16, FLAT_SCRATCH_BASE_LO, LITERAL, LITERAL64};
 use super::{Field, Format};
@@ -33,6 +35,7 @@ impl Bits for [u8; 8] {
 
 /// What a format's length depends on.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub(super) struct Rule {
     /// The number of words without any literal, DPP word or prefix.
     pub base: u8,
@@ -79,8 +82,19 @@ pub(super) struct Announced {
     pub two_words: u8,
 }
 
+static RULES: [Rule; Format::ALL.len()] = {
+    let mut rules = [Rule::new(Format::Sopp); _];
+    each!((_index, &format) in Format::ALL => { rules[format as usize] = Rule::new(format) });
+    rules
+};
+
 impl Rule {
-    pub const fn of(format: Format) -> Self {
+    #[inline(always)]
+    pub const fn of(format: Format) -> &'static Self {
+        &RULES[format as usize]
+    }
+
+    pub const fn new(format: Format) -> Self {
         let mut sources = [Field::NONE; 3];
         sources.split_at_mut(format.sources().len()).0.copy_from_slice(format.sources());
         let base = format.base_length() as u8;
@@ -126,6 +140,22 @@ impl Announced {
         let (one, two) = (self.one_word & !unused != 0, self.two_words & !unused != 0);
         implied.max(u8::from(one)).max(2 * u8::from(two))
     }
+}
+
+/// The words of an instruction, given the `unused` source fields and the words that its opcode implies.
+#[inline(never)]
+pub(super) fn length(format: Format, bits: u64, unused: u8, implied: u8) -> u8 {
+    // With an arm for each format, every rule is a constant.
+    const _: () = assert!(Format::ALL.len() == 19);
+    seq!(N in 0..19 {
+        match format as usize {
+            #(N => {
+                let rule = const { &Rule::new(Format::ALL[N]) };
+                rule.base + rule.announced(bits).words(unused, implied)
+            })*
+            _ => unreachable!("every format has an arm"),
+        }
+    })
 }
 
 /// Whether a scale prefix is followed by one of the two WMMAs that take one. The body counts as two implied words.

@@ -36,12 +36,13 @@ mod table;
 
 pub use banks::{BankNeeds, Banks, Role};
 pub use effects::ScalarEffects;
+pub(crate) use effects::may_name_scalars;
 pub use encode::{Arg, Encoded, encode, encode_vop3, try_encode};
 pub use field::Field;
 pub use format::Format;
 pub use inst::{DecodeError, Inst, instructions};
 pub use opcode::{Class, Op};
-pub use operand::{Access, Operand, Slot, Value};
+pub use operand::{Access, Operand, Slot, Tuple, Value};
 pub use registers::{Sreg, Vgpr};
 pub use scan::{Filter, scan};
 pub use sets::{ScalarSet, VgprSet};

@@ -2,6 +2,9 @@
 
 use std::mem;
 
+use smallvec::SmallVec;
+
+use super::constant::Number;
 use super::field::{buffer, global, vop3, vopd, wmma};
 use super::form::{Codec, Half, Spec};
 use super::index::FormId;
@@ -96,44 +99,67 @@ impl Operand {
     #[inline]
     pub fn vgpr(&self, banks: Banks) -> Option<Vgpr> {
         let Value::Vgpr { index, role } = self.value else { return None };
-        Some(Vgpr(u16::from_be_bytes([role.map_or(0, |role| banks.get(role)), index])))
+        Some(physical(index, role, banks))
     }
 }
 
-#[derive(Clone)]
-struct Operands {
-    inst: Inst,
-    specs: &'static [Spec],
-    /// The form whose operands follow `specs`.
-    later: FormId,
-    /// Whether there is neither a prefix nor a DPP word.
-    is_plain: bool,
+/// An operand that names VGPRs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tuple {
+    /// What it is to the instruction.
+    pub slot: Slot,
+    /// How it is used.
+    pub access: Access,
+    /// How many registers it spans.
+    pub dwords: u8,
+    /// The number of the first within its bank.
+    pub index: u8,
+    /// What selects the bank. `None` means bank 0.
+    pub role: Option<Role>,
 }
 
-impl Iterator for Operands {
-    type Item = Operand;
+impl Tuple {
+    /// Its first physical register.
+    #[inline(always)]
+    pub fn first(&self, banks: Banks) -> Vgpr {
+        physical(self.index, self.role, banks)
+    }
+}
+
+#[inline(always)]
+fn physical(index: u8, role: Option<Role>, banks: Banks) -> Vgpr {
+    // Without a role, the shift goes past all four banks.
+    let bank = u16::from(banks.0) >> (2 * role.map_or(4, |role| role as u8)) & 3;
+    Vgpr(bank << 8 | u16::from(index))
+}
+
+/// An operand whose source code is known, but not yet what that means.
+#[derive(Clone, Copy)]
+struct Located {
+    slot: Slot,
+    field: Field,
+    access: Access,
+    dwords: u8,
+    code: u16,
+}
+
+/// The specs of both halves of an instruction.
+#[derive(Clone)]
+struct Specs {
+    first: &'static [Spec],
+    /// The form whose specs follow.
+    later: FormId,
+}
+
+impl Iterator for Specs {
+    type Item = &'static Spec;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Operand> {
-        loop {
-            let Some(spec) = self.specs.split_off_first() else {
-                if self.later == FormId::NONE {
-                    return None;
-                }
-                self.specs = mem::replace(&mut self.later, FormId::NONE).get().specs();
-                continue;
-            };
-            if self.is_plain & (spec.codec <= Codec::Literal) {
-                let Spec { field, slot, access, dwords, .. } = *spec;
-                let value = self.inst.value(spec, spec.bits.get(&self.inst.words) + u32::from(spec.bias));
-                return Some(Operand { slot, field, access, dwords, value });
-            }
-            if spec.codec != Codec::Imm
-                && let Some(operand) = self.inst.resolve(spec)
-            {
-                return Some(operand);
-            }
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.first.is_empty() && self.later != FormId::NONE {
+            self.first = mem::replace(&mut self.later, FormId::NONE).get().specs();
         }
+        self.first.split_off_first()
     }
 }
 
@@ -144,14 +170,55 @@ impl Inst {
     /// and its like, are not. An unknown opcode has none.
     #[inline]
     pub fn operands(&self) -> impl Iterator<Item = Operand> + Clone + use<> {
-        let is_plain = !(self.is_prefixed() | self.is_dpp());
-        Operands { inst: *self, specs: self.form.get().specs(), later: self.second, is_plain }
+        let inst = *self;
+        self.specs().filter_map(move |spec| inst.resolve(spec))
+    }
+
+    /// Calls `visit` with those of the [operands](Self::operands) that are VGPRs.
+    #[inline(always)]
+    pub fn for_each_tuple(&self, mut visit: impl FnMut(Tuple)) {
+        let form = self.kind.form.get();
+        if !(form.is_regular && self.has_operands_in_place()) {
+            let mut tuples = SmallVec::new();
+            self.add_tuples(&mut tuples);
+            return tuples.iter().for_each(|&tuple| visit(tuple));
+        }
+        for spec in form.specs() {
+            if let Some(index) = spec.vgpr_index(spec.code(&self.words)) {
+                visit(Tuple {
+                    slot: spec.slot,
+                    access: spec.access,
+                    dwords: spec.dwords,
+                    index,
+                    role: spec.role,
+                });
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn add_tuples(&self, tuples: &mut SmallVec<[Tuple; 8]>) {
+        let (body, prefix) = (self.body(), self.scale_prefix());
+        // On their own, a prefix and its WMMA have their operands in place.
+        let is_in_place = prefix.is_some() || self.has_operands_in_place();
+        let mut add = |part: &Self, form: FormId| {
+            for spec in form.get().specs() {
+                if let Some(Located { slot, access, dwords, code, .. }) = part.locate(spec, is_in_place)
+                    && let Some(index) = spec.vgpr_index(code.into())
+                {
+                    tuples.push(Tuple { slot, access, dwords, index, role: spec.role });
+                }
+            }
+        };
+        add(&body, self.kind.form);
+        add(prefix.as_ref().unwrap_or(self), self.kind.second);
     }
 
     /// The first operand in a slot.
     #[inline(never)]
     pub fn operand(&self, slot: Slot) -> Option<Operand> {
-        self.operands().find(|operand| operand.slot == slot)
+        let mut candidates = self.specs().filter(|spec| spec.slot == slot || spec.codec == Codec::Exchanged);
+        candidates.find_map(|spec| self.resolve(spec).filter(|operand| operand.slot == slot))
     }
 
     /// The first scalar register of the operand in a slot.
@@ -189,7 +256,7 @@ impl Inst {
 
     #[inline]
     pub(super) fn specs(&self) -> impl Iterator<Item = &'static Spec> + Clone + use<> {
-        self.form.get().specs().iter().chain(self.second.get().specs())
+        Specs { first: self.kind.form.get().specs(), later: self.kind.second }
     }
 
     /// The formats of matrices A and B of an f8f6f4 WMMA: 0 is FP8, 1 BF8, 2 FP6, 3 BF6 and 4 FP4.
@@ -205,7 +272,27 @@ impl Inst {
     }
 
     /// The operand that `spec` describes, unless this instruction goes without it.
+    #[inline(never)]
     pub(super) fn resolve(&self, spec: &Spec) -> Option<Operand> {
+        let Located { slot, field, access, dwords, code } =
+            self.locate(spec, self.has_operands_in_place())?;
+        Some(Operand { slot, field, access, dwords, value: self.value(spec, code) })
+    }
+
+    #[inline(always)]
+    fn locate(&self, spec: &Spec, is_in_place: bool) -> Option<Located> {
+        let Spec { field, slot, access, dwords, .. } = *spec;
+        match spec.codec {
+            codec if is_in_place && codec < Codec::Imm => {
+                Some(Located { slot, field, access, dwords, code: spec.code(&self.words) as u16 })
+            }
+            Codec::Imm => None,
+            _ => self.locate_by_other_fields(spec),
+        }
+    }
+
+    #[inline(never)]
+    fn locate_by_other_fields(&self, spec: &Spec) -> Option<Located> {
         let Spec { mut field, mut slot, mut access, mut dwords, .. } = *spec;
         let mut words = self.words;
         match slot {
@@ -213,7 +300,7 @@ impl Inst {
             Slot::ScaleA | Slot::ScaleB => field = field.in_prefix(),
             _ => words = [words[2], words[3], 0, 0],
         }
-        let mut code = spec.bits.get(&words) + u32::from(spec.bias);
+        let mut code = spec.code(&words);
         match slot {
             Slot::Src0 if self.is_dpp() => {
                 let low = 32 * self.format().base_length() as u8;
@@ -225,12 +312,7 @@ impl Inst {
         }
         let null = u32::from(Sreg::NULL.0);
         match spec.codec {
-            Codec::Imm => return None,
             Codec::Returned if !self.atomic_returns() => return None,
-            Codec::Simm => {
-                let value = Value::Constant((self.get_signed(field) as u32).into());
-                return Some(Operand { slot, field, access, dwords, value });
-            }
             Codec::OppositeVgpr => code |= !self.get(vopd::VDSTX) & 1,
             Codec::Matrix => match self.matrix_formats()[usize::from(slot == Slot::Src1)] {
                 2 | 3 => dwords = 12,
@@ -249,25 +331,38 @@ impl Inst {
             Codec::Exchanged if self.atomic_returns() => (slot, access) = (Slot::Dst, Access::ReadWrite),
             _ => {}
         }
-        Some(Operand { slot, field, access, dwords, value: self.value(spec, code) })
+        Some(Located { slot, field, access, dwords, code: code as u16 })
     }
 
     /// What a source code means to an operand.
     #[inline(always)]
-    fn value(&self, spec: &Spec, code: u32) -> Value {
-        let Ok(code) = u8::try_from(code) else {
-            let index = code as u8 & if spec.half == Half::InIndex { 0x7F } else { 0xFF };
+    fn value(&self, spec: &Spec, code: u16) -> Value {
+        if let Some(index) = spec.vgpr_index(code.into()) {
             return Value::Vgpr { index, role: spec.role };
-        };
+        }
+        match (spec.codec, code as u8) {
+            (Codec::Simm, _) => Value::Constant((self.get_signed(spec.field) as u32).into()),
+            (Codec::Scalar, code @ 128..) => Value::Special(code),
+            (_, code) => self.scalar_value(spec.number, code),
+        }
+    }
+
+    /// What a source field of a scalar instruction means to an operand that is a 32-bit integer.
+    #[inline(always)]
+    pub(crate) fn scalar_source(&self, field: Field) -> Value {
+        self.scalar_value(Number::B32, self.get(field) as u8)
+    }
+
+    #[inline(always)]
+    fn scalar_value(&self, number: Number, code: u8) -> Value {
         let constant = match code {
             _ if code == Sreg::NULL.0 => return Value::Null,
             0..128 => return Value::Scalar(Sreg(code)),
-            _ if spec.codec == Codec::Scalar => None,
-            LITERAL => self.literal().map(|literal| spec.number.extend(literal as u32)),
+            LITERAL => self.literal().map(|literal| number.extend(literal as u32)),
             LITERAL64 if self.format().base_length() == 1 => {
-                self.literal().map(|literal| spec.number.truncate(literal))
+                self.literal().map(|literal| number.truncate(literal))
             }
-            _ => spec.number.inline(code),
+            _ => number.inline(code),
         };
         constant.map_or(Value::Special(code), Value::Constant)
     }

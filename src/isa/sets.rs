@@ -108,56 +108,72 @@ impl fmt::Debug for ScalarSet {
 
 /// Physical vector registers. A range that runs past the last register is cut short.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct VgprSet([u64; Self::WORDS]);
+pub struct VgprSet([u64; Self::WORDS + 1]);
 
 impl VgprSet {
+    /// One more word stays empty, so that any operand lies within two.
     const WORDS: usize = Vgpr::COUNT as usize / 64;
 
     /// No register.
-    pub const EMPTY: Self = Self([0; Self::WORDS]);
+    pub const EMPTY: Self = Self([0; _]);
     /// Every register.
-    pub const ALL: Self = Self([u64::MAX; Self::WORDS]);
+    pub const ALL: Self = {
+        let mut all = Self([u64::MAX; _]);
+        all.0[Self::WORDS] = 0;
+        all
+    };
 
-    /// Each word that a range touches, with the range's bits in it.
-    #[inline]
-    fn masks(first: Vgpr, count: u8) -> impl Iterator<Item = (usize, u64)> {
-        let mut start = usize::from(first.0);
-        let end = (start + usize::from(count)).min(Vgpr::COUNT.into());
-        iter::from_fn(move || {
-            let (word, bit) = (start / 64, start % 64);
-            let taken = (start < end).then(|| (end - start).min(64 - bit))?;
-            start += taken;
-            Some((word, u64::MAX >> (64 - taken) << bit))
+    /// The first of the two words that hold a range no longer than any operand, and the range's bits in each.
+    #[inline(always)]
+    fn masks(first: Vgpr, count: u8) -> Option<(usize, [u64; 2])> {
+        (first.0 < Vgpr::COUNT && count < 64).then(|| {
+            let mask = u128::from((1u64 << count) - 1) << (first.0 % 64);
+            (usize::from(first.0 / 64), [mask as u64, (mask >> 64) as u64])
         })
     }
 
-    /// The same without a loop, for a range within one word, as nearly every operand is.
-    #[inline(always)]
-    fn one_mask(first: Vgpr, count: u8) -> Option<(usize, u64)> {
-        let (word, bit) = (usize::from(first.0 / 64), first.0 % 64);
-        (word < Self::WORDS && bit + u16::from(count) < 64).then(|| (word, ((1 << count) - 1) << bit))
+    /// The registers of any range.
+    #[cold]
+    fn range(first: Vgpr, count: u8) -> Self {
+        let mut set = Self::EMPTY;
+        let end = first.0.saturating_add(count.into()).min(Vgpr::COUNT);
+        (first.0..end).for_each(|register| set.0[usize::from(register / 64)] |= 1 << (register % 64));
+        set
     }
 
     /// Adds `count` registers from `first`.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, first: Vgpr, count: u8) {
-        match Self::one_mask(first, count) {
-            Some((word, mask)) => self.0[word] |= mask,
-            None => Self::masks(first, count).for_each(|(word, mask)| self.0[word] |= mask),
-        }
+        let Some((word, [low, high])) = Self::masks(first, count) else {
+            return *self |= &Self::range(first, count);
+        };
+        self.0[word] |= low;
+        self.0[word + 1] |= high;
+        self.0[Self::WORDS] = 0;
     }
 
     /// Removes `count` registers from `first`.
     #[inline]
     pub fn remove(&mut self, first: Vgpr, count: u8) {
-        Self::masks(first, count).for_each(|(word, mask)| self.0[word] &= !mask);
+        let Some((word, [low, high])) = Self::masks(first, count) else {
+            return *self -= &Self::range(first, count);
+        };
+        self.0[word] &= !low;
+        self.0[word + 1] &= !high;
     }
 
     /// Whether any of `count` registers from `first` is a member.
-    #[inline]
+    #[inline(always)]
     pub fn intersects_range(&self, first: Vgpr, count: u8) -> bool {
-        let meets = |(word, mask): (usize, u64)| self.0[word] & mask != 0;
-        Self::one_mask(first, count).map_or_else(|| Self::masks(first, count).any(meets), meets)
+        match Self::masks(first, count) {
+            Some((word, [low, high])) => self.0[word] & low | self.0[word + 1] & high != 0,
+            None => self.intersects(&Self::range(first, count)),
+        }
+    }
+
+    /// Whether the sets share a member.
+    pub fn intersects(&self, other: &Self) -> bool {
+        iter::zip(&self.0, &other.0).any(|(own, other)| own & other != 0)
     }
 
     /// Whether `register` is a member.

@@ -10,6 +10,7 @@ use crate::address::{Offset, Shift};
 use crate::analysis::{self, Builder, EntryKind, Function, Meaning};
 use crate::code_object::{CodeObject, ENTRY_ALIGNMENT};
 use crate::isa::padding;
+use crate::order::SharedSort;
 use crate::patch::{Edit, Edits};
 use crate::{Error, Families};
 
@@ -109,7 +110,7 @@ impl Body {
 
     /// Works out the size, the shifts and the size of each alignment.
     pub fn measure(&mut self, object: &CodeObject, function: &Function, edits: &Edits) -> Result<(), Error> {
-        self.gaps.sort_unstable();
+        self.gaps.sort_by_value();
         self.gaps.dedup();
         self.shifts.clear();
         let (mut growth, mut alignments) = (0i64, Vec::new());

@@ -10,7 +10,7 @@ use crate::address::{Addr, Offset};
 use crate::analysis::{self, Function};
 use crate::code_object::CodeArea;
 use crate::isa::padding;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::parallel::Threads;
 use crate::patch::{Edit, Edits};
 

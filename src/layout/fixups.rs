@@ -4,7 +4,7 @@ use super::encode::{self, aimed};
 use super::islands::Hop;
 use super::{Layout, body};
 use crate::address::{Addr, Move, Offset};
-use crate::analysis::{self, Builder, Function, Mark, Meaning};
+use crate::analysis::{self, Builder, Control, Function, Mark, Meaning};
 use crate::isa::{Inst, asm, op, padding};
 use crate::{Error, Family};
 
@@ -38,7 +38,10 @@ impl<'f, 'l, 'a, Put: FnMut(Addr, &[u32])> Fixups<'f, 'l, 'a, Put> {
         let has_trampolines = layout.detours.has_trampolines_in(&placed.old);
         // The code from `stretch` up to the first of `shifts` keeps its distances.
         let (mut stretch, mut shifts) = (Offset(0), &placed.shifts[..]);
-        for &mark in &function.marks {
+        let may_hold_distance = |op| {
+            Control::of(op).is_some() || matches!(op, op::S_PREFETCH_INST_PC_REL | op::S_PREFETCH_DATA_PC_REL)
+        };
+        for &mark in function.marks.iter().filter(|mark| may_hold_distance(mark.op)) {
             while let Some((shift, later)) =
                 shifts.split_first().filter(|(shift, _)| shift.old <= mark.at + 1)
             {

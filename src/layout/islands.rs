@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use super::body::{Body, Gap, GapKind};
 use super::encode::{BRANCH_REACH, reaches};
 use crate::address::Offset;
@@ -47,7 +49,7 @@ impl Pool {
 pub struct Islands {
     pub pools: BTreeMap<Offset, Pool>,
     /// The function's own branches that need them.
-    pub branches: BTreeMap<Offset, Hop>,
+    pub branches: HashMap<Offset, Hop>,
 }
 
 impl Islands {

@@ -10,7 +10,7 @@ use super::{FETCH_AHEAD, Mobility, pinned};
 use crate::address::Addr;
 use crate::analysis::{Function, Program};
 use crate::code_object::ENTRY_ALIGNMENT;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::patch::Plan;
 
 /// An instruction cache line; a function keeps its alignment up to this.

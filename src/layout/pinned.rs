@@ -12,6 +12,7 @@ use super::pack::Room;
 use crate::address::{Addr, Offset, Trampoline};
 use crate::analysis::{self, Function, Meaning, Pin, Program};
 use crate::isa::op;
+use crate::order::SharedSort;
 use crate::patch::{Edit, Edits, Plan};
 use crate::{Error, Families, Family};
 
@@ -123,21 +124,20 @@ impl Router<'_, '_> {
     /// On failure, returns the site that found no way.
     fn function(&mut self) -> Result<(), Offset> {
         let function = self.function;
-        let mut sites: BTreeMap<Offset, Option<Gap>> = self
-            .edits
-            .iter()
-            .filter(|edit| edit.size() != edit.replaced)
-            .map(|edit| (edit.at, None))
-            .collect();
-        for builder in function.builders.iter().filter(|builder| body::needs_correction(builder)) {
+        let resizes = |edit: &&Edit| edit.size() != edit.replaced;
+        let corrected = function.builders.iter().filter(|builder| {
             let may_move =
                 matches!(builder.meaning, Meaning::Code(target) if function.offset_of(target).is_none());
-            if may_move || sites.contains_key(&builder.at) {
-                sites.insert(builder.at, Some(body::correction(builder)));
-            }
-        }
-        sites.keys().for_each(|&at| self.vacate(at));
-        for (&at, &correction) in &sites {
+            body::needs_correction(builder)
+                && (may_move || self.edits.at(builder.at).filter(resizes).is_some())
+        });
+        let mut sites: Vec<_> =
+            corrected.map(|builder| (builder.at, Some(body::correction(builder)))).collect();
+        sites.extend(self.edits.iter().filter(resizes).map(|edit| (edit.at, None)));
+        sites.sort_by_number(|site| site.0.0.into());
+        sites.dedup_by_key(|site| site.0);
+        sites.iter().for_each(|&(at, _)| self.vacate(at));
+        for (at, correction) in sites {
             self.detour(at, correction, 0).ok_or(at)?;
         }
 

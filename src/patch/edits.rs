@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::address::Offset;
 use crate::isa::{self, Inst};
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::{Families, Family};
 
 /// New instructions at the place of one old instruction. Branches to it land on their first word.

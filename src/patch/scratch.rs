@@ -11,7 +11,7 @@ use crate::address::Offset;
 use crate::analysis::{Function, Program, find_dead_scalars};
 use crate::code_object::Demand;
 use crate::isa::{Arg, Encoded, Role, ScalarSet, Sreg, Vgpr, VgprSet, asm};
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 
 const LANES: u8 = 32;
 const SGPRS: u8 = 106;

@@ -4,6 +4,7 @@
 //! and idea of what each replacement must do, and it finds corresponding places by walking both
 //! objects in step. Only the decoder, the file reader and the analyses of the original are common.
 
+mod busy;
 mod hazards;
 mod in_flight;
 mod lds;
@@ -16,7 +17,6 @@ mod triggers;
 mod walk;
 mod wave;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use foldhash::HashSet;
@@ -27,7 +27,7 @@ use crate::address::{Addr, AddressMap};
 use crate::analysis::{self, EntryKind, Program};
 use crate::code_object::{self, CodeObject};
 use crate::isa::Filter;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::parallel::Threads;
 use crate::{Error, Families, Family, Options, Target, Verification};
 
@@ -194,21 +194,23 @@ fn by_function(
     entries: impl Iterator<Item = Pair>,
     findings: &mut Vec<Finding>,
 ) -> Vec<(usize, Vec<Pair>)> {
-    let mut batches = BTreeMap::<_, Vec<_>>::new();
+    let mut placed = Vec::new();
     for entry in entries {
         let index = program.function_at(entry.old).filter(|&index| {
             let function = &program.functions[index];
             function.offset_of(entry.old).is_some_and(|at| function.starts_instruction(at))
         });
         match index {
-            Some(index) => batches.entry(index).or_default().push(entry),
+            Some(index) => placed.push((index, entry)),
             None if entry.old == entry.new => {}
             None => {
                 findings.push(Finding::new(entry, None, "an address that names no instruction has changed"))
             }
         }
     }
-    batches.into_iter().collect()
+    placed.sort_by_number(|&(index, _)| index as u64);
+    let batches = placed.chunk_by(|a, b| a.0 == b.0);
+    batches.map(|batch| (batch[0].0, batch.iter().map(|&(_, entry)| entry).collect())).collect()
 }
 
 fn named(original: &CodeObject, mut findings: Vec<Finding>) -> Vec<Finding> {

@@ -149,7 +149,7 @@ impl Quick<'_, '_> {
     }
 
     /// Where the branch at `mark` must lead.
-    #[inline]
+    #[inline(always)]
     fn mapped_target(function: &Function, placed: &Move, mark: Mark) -> Option<Addr> {
         let target = function.branch_target(mark)?;
         Some(function.offset_of(target).map_or(target, |at| placed.new.start + placed.offset(at)))
@@ -197,9 +197,11 @@ impl Quick<'_, '_> {
         let mut at = range.start;
         while at < range.end {
             let place = Pair { old: function.start + mark.at, new: base.offset(at as i64) };
-            let Ok(inst) = Inst::decode(code.get(at..).unwrap_or_default()) else {
+            let rest = code.get(at..).unwrap_or_default();
+            let inst = Inst::decode_unchecked(rest);
+            if inst.check(rest).is_err() {
                 return fail(place, None, "no instruction starts here");
-            };
+            }
             let is_excused = |family: &Family| match family {
                 Family::SetregMode => [8, 4].into_iter().all(|back| {
                     let before = at.checked_sub(back).and_then(|at| Inst::decode(&code[at..]).ok());

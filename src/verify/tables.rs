@@ -12,7 +12,7 @@ use crate::address::Addr;
 use crate::analysis::{EntryKind, Pin, Program};
 use crate::code_object::{CodeObject, Descriptor, Kernel, most_vgprs_for};
 use crate::isa::{Class, Inst, op};
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::{Error, Families, Family, Text};
 
 /// The bytes of a descriptor that hold the distance to the entry, and the one with the VGPR count.

@@ -146,9 +146,8 @@ impl ClearedMasks {
     /// Whether `mask` is zero at the load at `at`: still cleared, or so in the original already.
     pub fn is_zero(&self, facts: &Facts, mask: Sreg, at: Offset) -> bool {
         let is_kept_since = |load: Offset| {
-            let between = facts.function.leading_to(at).take_while(|&(before, _)| before >= load);
-            let mut untouched = between.take_while(|(_, inst)| !inst.scalar_effects().writes.contains(mask));
-            untouched.any(|(before, _)| before == load)
+            let function = facts.function;
+            load < at && function.is_straight(load, at) && !function.writes(load..at, mask)
         };
         self.0.iter().any(|&(register, load)| register == mask && is_kept_since(load))
             || facts.constant(mask, at).masked(MULTICAST_MASK) == Some(0)

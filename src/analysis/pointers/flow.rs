@@ -1,10 +1,12 @@
 //! Follows PC-derived values through a function, to see what is done with them.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::meaning::Uses;
-use super::state::{Origin, Part, State};
+use super::state::{Holders, Origin, Part, State};
 use super::step::Step;
 use super::{Builder, Jump};
 use crate::Error;
@@ -14,7 +16,7 @@ use crate::analysis::discover::stray_branch;
 use crate::analysis::graph::Exits;
 use crate::analysis::{BlockId, Control, Facts, Function, Modes};
 use crate::code_object::CodeObject;
-use crate::isa::{Class, Inst, Sreg, op};
+use crate::isa::{Class, Inst, Op, Sreg, op};
 
 /// Each round follows values through one more indirect jump.
 const MAX_ROUNDS: usize = 16;
@@ -24,9 +26,9 @@ pub(super) struct Findings {
     pub builders: Vec<Uses>,
     /// Return points whose address went where it cannot be followed.
     pub escaped_returns: BTreeSet<Addr>,
-    pub computed_jumps: BTreeSet<Offset>,
+    pub computed_jumps: Vec<Offset>,
     /// For each jump through registers: its targets, and whether it has unknown ones.
-    pub jumps: BTreeMap<Offset, (BTreeSet<Addr>, bool)>,
+    pub jumps: HashMap<Offset, (BTreeSet<Addr>, bool)>,
 }
 
 /// Also fills in the targets of `jumps`, which in turn are edges of the graph that is solved.
@@ -71,6 +73,10 @@ fn is_indirect(inst: &Inst) -> bool {
     matches!(Control::of(inst.op()), Some(Control::Jump | Control::IndirectCall))
 }
 
+fn reads_pc(op: Op) -> bool {
+    op == op::S_GET_PC_I64 || Control::of(op).is_some_and(|control| control != Control::Conditional)
+}
+
 fn solve(
     object: &CodeObject,
     function: &Function,
@@ -105,22 +111,30 @@ impl Flow<'_, '_, '_> {
     fn block(&mut self, id: BlockId, state: &mut State) -> Exits {
         let (facts, block) = (self.facts, &self.facts.graph()[id]);
         let marks = &facts.function.marks[block.marks.start as usize..block.marks.end as usize];
-        let reads_pc =
-            |op| op == op::S_GET_PC_I64 || Control::of(op).is_some_and(|c| c != Control::Conditional);
         let mut start = block.range.start;
         if state.is_empty() {
             start = marks.iter().find(|mark| reads_pc(mark.op)).map_or(block.range.end, |mark| mark.at);
         }
         let mut holders = state.holders();
-        for (at, inst) in facts.function.instructions(start..block.range.end) {
-            if inst.op().is_indexed() || inst.op().class() == Class::Unknown {
-                // It may copy any register.
-                state.all().for_each(|(_, origin, part)| self.escape(origin, part));
+        let mut scalar = facts.function.scalar_offsets(start..block.range.end);
+        let mut next_scalar = scalar.next().unwrap_or(block.range.end);
+        loop {
+            // Unless a VGPR holds something, only instructions that name scalar registers matter.
+            let at = if holders.include_vectors() { start } else { next_scalar };
+            if at >= block.range.end {
+                break;
             }
-            if holders.may_be_named_by(&inst) || inst.op().class() == Class::Salu && reads_pc(inst.op()) {
-                Step { flow: self, state, at, inst, modes: facts.modes(at) }.run();
+            let inst = facts.function.inst_inline(at);
+            let is_scalar = at == next_scalar;
+            if is_scalar {
+                next_scalar = scalar.next().unwrap_or(block.range.end);
+            }
+            if is_scalar && self.matters_as_scalar(&inst, state, &holders) || holders.include_vector_of(&inst)
+            {
+                Step { flow: self, state, at, inst }.run();
                 holders = state.holders();
             }
+            start = at + inst.size();
         }
         match marks.last() {
             Some(mark) if matches!(mark.op, op::S_CBRANCH_SCC0 | op::S_CBRANCH_SCC1) && !state.is_empty() => {
@@ -132,6 +146,15 @@ impl Flow<'_, '_, '_> {
             }
             _ => Exits::All,
         }
+    }
+
+    #[inline(never)]
+    fn matters_as_scalar(&mut self, inst: &Inst, state: &State, holders: &Holders) -> bool {
+        if inst.op().is_indexed() || inst.op().class() == Class::Unknown {
+            // It may copy any register.
+            state.all().for_each(|(_, origin, part)| self.escape(origin, part));
+        }
+        holders.include_scalar_of(inst) || inst.op().class() == Class::Salu && reads_pc(inst.op())
     }
 
     /// Generated assembly picks between adding and subtracting a distance by testing its constant sign.

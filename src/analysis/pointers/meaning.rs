@@ -30,29 +30,29 @@ pub(super) struct Uses {
 pub(super) fn decide(object: &CodeObject, pc: Addr, mut uses: Uses, requests: &mut Vec<Request>) -> Meaning {
     let in_code = |address: &Addr| object.section_at(*address).is_some();
     let is_function = |address: &Addr| starts_function(object, *address);
-    let mut request = |kind: fn(Addr) -> Request, addresses: &BTreeSet<Addr>| {
-        requests.extend(addresses.iter().copied().filter(in_code).map(kind));
+    let mut request = |kind: fn(Addr) -> Request, addresses: &mut dyn Iterator<Item = &Addr>| {
+        requests.extend(addresses.copied().filter(in_code).map(kind));
     };
     if uses.escaped.len() > 1 || !uses.jumped_to.is_empty() {
         // The bare PC, left behind in a register.
         uses.escaped.retain(|address| *address != pc || uses.computes_jump);
     }
-    let values: BTreeSet<_> = uses.jumped_to.union(&uses.escaped).copied().collect();
-    let functions: BTreeSet<_> =
-        uses.escaped.iter().copied().filter(is_function).chain(uses.jumped_to.iter().copied()).collect();
+    let (mut values, mut functions) = (uses.jumped_to.clone(), uses.jumped_to.clone());
+    values.extend(&uses.escaped);
+    functions.extend(uses.escaped.iter().copied().filter(is_function));
 
     if uses.computes_jump {
-        request(Request::Open, &uses.bases);
-        request(Request::Pin, &values);
+        request(Request::Open, &mut uses.bases.iter());
+        request(Request::Pin, &mut values.iter());
         return Meaning::Fixed;
     }
     if uses.addresses_data {
         // Compilers fold negative offsets into a builder, so the value may lie anywhere.
-        request(Request::Data, &uses.bases);
+        request(Request::Data, &mut uses.bases.iter());
         // It may be a function pointer all the same, as a pointer to a member is.
-        request(Request::Pin, &functions);
+        request(Request::Pin, &mut functions.iter());
         if uses.stores_computed_value || uses.leaves_computed_value {
-            request(Request::OpenIfJumpedTo, &uses.bases.iter().copied().filter(is_function).collect());
+            request(Request::OpenIfJumpedTo, &mut uses.bases.iter().filter(|base| is_function(base)));
         }
         return Meaning::Fixed;
     }
@@ -61,17 +61,20 @@ pub(super) fn decide(object: &CodeObject, pc: Addr, mut uses: Uses, requests: &m
     }
     // What is computed from a function pointer and merely left in a register is a by-product, such as a tag test.
     if uses.stores_computed_value || uses.leaves_computed_value && functions.is_empty() {
-        request(Request::OpenIfJumpedTo, &uses.bases);
-        request(Request::Pin, &(&values - &(&uses.bases - &functions)));
+        request(Request::OpenIfJumpedTo, &mut uses.bases.iter());
+        request(
+            Request::Pin,
+            &mut values.iter().filter(|value| !uses.bases.contains(value) || functions.contains(value)),
+        );
         return Meaning::Fixed;
     }
     match values.first() {
         Some(&value) if values.len() == 1 && !functions.is_empty() => {
-            request(Request::Enter, &uses.escaped);
+            request(Request::Enter, &mut uses.escaped.iter());
             Meaning::Code(value)
         }
         _ => {
-            request(Request::Pin, &values);
+            request(Request::Pin, &mut values.iter());
             Meaning::Fixed
         }
     }

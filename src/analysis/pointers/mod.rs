@@ -20,7 +20,7 @@ use crate::Error;
 use crate::address::{Addr, Offset};
 use crate::code_object::CodeObject;
 use crate::isa::{Slot, Sreg, Value, op};
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::parallel::Threads;
 
 /// Where the calling convention keeps the return address.

@@ -9,7 +9,7 @@ use crate::analysis::function::{Entry, index_at};
 use crate::analysis::{EntryKind, FlowGraph, Function, Pin};
 use crate::code_object::{CodeObject, SymbolKind};
 use crate::isa::op;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 
 /// They are granted in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +39,7 @@ pub(super) fn grant(
     data: &mut Vec<Range<Addr>>,
     mut requests: Vec<Request>,
 ) -> Result<bool, Error> {
-    requests.sort_unstable();
+    requests.sort_by_value();
     requests.dedup();
     let (mut computes_jumps, mut has_unknown_jumps) = (false, None);
     let (mut skipping, mut read, mut kept) = (Vec::new(), Vec::new(), Vec::new());
@@ -169,7 +169,7 @@ fn keep_zeros(
         Some((start, functions.get(next).map_or(section.end, |next| next.start.min(section.end))))
     };
     let mut gaps: Vec<_> = addresses.into_iter().flat_map(gap_at).collect();
-    gaps.sort_unstable();
+    gaps.sort_by_value();
     gaps.dedup();
     let named = data.len();
     for (start, end) in gaps {

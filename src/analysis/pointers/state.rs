@@ -2,10 +2,13 @@
 
 use smallvec::SmallVec;
 
-use crate::isa::{Inst, ScalarEffects, ScalarSet, Sreg, Value, Vgpr, VgprSet};
+use crate::isa::{Inst, ScalarEffects, ScalarSet, Sreg, Vgpr};
+use crate::order::SharedSort;
 
 /// More values than this from one origin in one place are no longer told apart, which ends loops.
 const MAX_VALUES: usize = 4;
+/// The most VGPRs that an operand spans.
+const MAX_TUPLE: u8 = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Place {
@@ -64,8 +67,11 @@ impl State {
             match place {
                 Place::Scalar(register) => holders.scalars |= ScalarSet(1 << register),
                 Place::Vector(register) | Place::Lane(register, _) => {
-                    let vectors = holders.vectors.get_or_insert_default();
-                    [0, 256].into_iter().for_each(|bank| vectors.insert(Vgpr(register % 256 + bank), 1));
+                    let distances = holders.vectors.get_or_insert([u8::MAX; 256]);
+                    for distance in 0..MAX_TUPLE {
+                        let nearest = &mut distances[usize::from((register as u8).wrapping_sub(distance))];
+                        *nearest = distance.min(*nearest);
+                    }
                 }
             }
         }
@@ -94,7 +100,7 @@ impl State {
         if let Place::Vector(register) = place {
             self.0.drain(self.span(Place::Lane(register, 0), Place::Lane(register, 31)));
         }
-        contents.sort_unstable();
+        contents.sort_by_value();
         contents.dedup();
         if contents[..] == [None] {
             contents.clear();
@@ -113,7 +119,7 @@ impl State {
             .chain(other.places().flat_map(|place| absent_from(self, place)))
             .filter(|entry| self.0.binary_search(entry).is_err())
             .collect();
-        added.sort_unstable();
+        added.sort_by_value();
         let mut changed = false;
         let origin = |entry: &(Place, Content)| (entry.0, entry.1.map(|(origin, _)| origin));
         for new in added.chunk_by(|a, b| origin(a) == origin(b)) {
@@ -122,7 +128,7 @@ impl State {
                 ..self.0.partition_point(|entry| origin(entry) <= key);
             let mut values: SmallVec<[_; MAX_VALUES]> =
                 self.0[old.clone()].iter().chain(new).copied().collect();
-            values.sort_unstable();
+            values.sort_by_value();
             if values.len() > MAX_VALUES || matches!(values[0].1, Some((_, Part::Computed))) {
                 for (origin, part) in values.iter_mut().flat_map(|entry| &mut entry.1) {
                     blurred(*origin, std::mem::replace(part, Part::Computed));
@@ -145,19 +151,26 @@ impl State {
 /// The registers that hold anything of interest, VGPRs whatever their bank.
 pub(super) struct Holders {
     scalars: ScalarSet,
-    vectors: Option<VgprSet>,
+    /// For each place in a bank, how many registers on the next holder is.
+    vectors: Option<[u8; 256]>,
 }
 
 impl Holders {
     #[inline(always)]
-    pub fn may_be_named_by(&self, inst: &Inst) -> bool {
-        let names_scalar = |effects: ScalarEffects| (effects.reads | effects.writes).intersects(self.scalars);
-        let names = |vectors: &VgprSet| {
-            inst.operands().any(|operand| {
-                matches!(operand.value, Value::Vgpr { index, .. } if vectors.intersects_range(Vgpr(index.into()), operand.dwords))
-            })
-        };
-        !inst.is_plainly_vector() && names_scalar(inst.scalar_effects())
-            || self.vectors.as_ref().is_some_and(names)
+    pub fn include_vectors(&self) -> bool {
+        self.vectors.is_some()
+    }
+
+    #[inline(always)]
+    pub fn include_scalar_of(&self, inst: &Inst) -> bool {
+        let ScalarEffects { reads, writes } = inst.scalar_effects();
+        (reads | writes).intersects(self.scalars)
+    }
+
+    #[inline(always)]
+    pub fn include_vector_of(&self, inst: &Inst) -> bool {
+        let (Some(distances), mut is_named) = (&self.vectors, false) else { return false };
+        inst.for_each_tuple(|tuple| is_named |= distances[usize::from(tuple.index)] < tuple.dwords);
+        is_named
     }
 }

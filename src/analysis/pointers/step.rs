@@ -4,8 +4,8 @@ use super::RETURN_ADDRESS;
 use super::flow::Flow;
 use super::state::{Contents, Origin, Part, Place, State};
 use crate::address::{Addr, Offset};
-use crate::analysis::Modes;
-use crate::isa::{Class, Format, Inst, Operand, Slot, Sreg, Value, op};
+use crate::analysis::BankSet;
+use crate::isa::{Class, Format, Inst, Operand, Slot, Sreg, Value, Vgpr, op};
 
 /// The calling convention passes arguments and results in the VGPRs below this.
 const ARGUMENT_VGPRS: u16 = 32;
@@ -16,10 +16,10 @@ pub(super) struct Step<'s, 'f, 'p, 'a> {
     pub state: &'s mut State,
     pub at: Offset,
     pub inst: Inst,
-    pub modes: Modes,
 }
 
 impl Step<'_, '_, '_, '_> {
+    #[inline(never)]
     pub fn run(mut self) {
         let followed = match self.inst.op() {
             op::S_GET_PC_I64 => {
@@ -52,11 +52,18 @@ impl Step<'_, '_, '_, '_> {
         }
     }
 
+    /// The VGPRs that an operand may start at. Most functions never need their modes for it.
+    fn vectors(&self, operand: &Operand) -> impl Iterator<Item = Vgpr> + use<> {
+        let is_vector = matches!(operand.value, Value::Vgpr { .. });
+        let banks = if is_vector { self.flow.facts.modes(self.at).banks } else { BankSet::ANY };
+        banks.registers(operand)
+    }
+
     /// The places that one word of an operand may be.
     fn places(&self, operand: &Operand, dword: u8) -> impl Iterator<Item = Place> + use<> {
         let scalar =
             if let Value::Scalar(first) = operand.value { Some(Place::scalar(first + dword)) } else { None };
-        let vectors = self.modes.banks.registers(operand);
+        let vectors = self.vectors(operand);
         scalar.into_iter().chain(vectors.map(move |first| Place::Vector(first.0 + u16::from(dword))))
     }
 
@@ -65,7 +72,7 @@ impl Step<'_, '_, '_, '_> {
         for place in self.places(operand, dword) {
             contents.extend(self.state.get(place));
             if let Place::Vector(register) = place {
-                contents.extend(self.state.lanes(crate::isa::Vgpr(register)));
+                contents.extend(self.state.lanes(Vgpr(register)));
             }
         }
         if contents.is_empty() { Contents::from_elem(None, 1) } else { contents }
@@ -140,7 +147,7 @@ impl Step<'_, '_, '_, '_> {
     }
 
     fn lane(&self, register: Slot) -> Option<Place> {
-        let mut registers = self.modes.banks.registers(&self.inst.operand(register)?);
+        let mut registers = self.vectors(&self.inst.operand(register)?);
         let Value::Constant(lane) = self.inst.operand(Slot::Src1)?.value else { return None };
         registers
             .next()
@@ -254,7 +261,7 @@ impl Step<'_, '_, '_, '_> {
             if !is_whole || is_offset_return {
                 self.flow.base(origin, part);
                 self.flow.uses(origin).into_iter().for_each(|uses| uses.computes_jump = true);
-                self.flow.findings.computed_jumps.insert(self.at);
+                self.flow.findings.computed_jumps.push(self.at);
                 unknown = true;
             } else if let Some(target) = self.flow.whole(origin, part) {
                 self.flow.uses(origin).into_iter().for_each(|uses| uses.jumped_to.extend([target]));

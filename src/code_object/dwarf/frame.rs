@@ -14,6 +14,7 @@ use super::buffer::Buffer;
 use super::mapper::Piece;
 use super::{ADDRESS_SIZE, DwarfError, Mapper, Result, Slice};
 use crate::address::{Addr, AddressMap};
+use crate::order::SharedSort;
 
 const DW_CFA_LLVM_DEF_ASPACE_CFA: DwCfa = DwCfa(0x30);
 const DW_CFA_LLVM_DEF_ASPACE_CFA_SF: DwCfa = DwCfa(0x31);
@@ -58,7 +59,7 @@ pub(crate) fn eh_frame_hdr(
             }
         }
     }
-    table.sort_unstable();
+    table.sort_by_value();
 
     let encode = |with_table: bool| {
         let mut out = Buffer(vec![1, (DW_EH_PE_pcrel | DW_EH_PE_sdata4).0]);

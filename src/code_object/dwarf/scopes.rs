@@ -3,10 +3,10 @@
 //! Such an entry gets a range list without changing size: its unit gets a new abbreviation table, in
 //! which the bytes of `DW_AT_high_pc` mean `DW_AT_ranges`. All entries of that abbreviation follow.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
 use std::ops::Range;
 
+use foldhash::{HashMap, HashSet};
 use gimli::constants::*;
 use gimli::write::Writer;
 use gimli::{Abbreviation, Encoding, UnitRef};
@@ -14,6 +14,7 @@ use gimli::{Abbreviation, Encoding, UnitRef};
 use super::buffer::Buffer;
 use super::info::{Field, Patcher};
 use super::{DwarfError, Result, Slice};
+use crate::order::SharedSort;
 
 // Attributes that no vendor has defined, for bytes that have lost their meaning. Readers skip them.
 const UNUSED_LOW: DwAt = DW_AT_hi_user;
@@ -42,7 +43,7 @@ impl Patcher<'_> {
     /// Repairs all the scopes of a unit.
     pub fn scopes(&mut self, unit: UnitRef<Slice>, scopes: &[Scope]) -> Result<()> {
         let is_split = |scope: &&Scope| self.mapper.pieces(scope.old.clone()).nth(1).is_some();
-        let split: BTreeSet<u64> = scopes.iter().filter(is_split).map(|scope| scope.abbreviation).collect();
+        let split: HashSet<u64> = scopes.iter().filter(is_split).map(|scope| scope.abbreviation).collect();
         for scope in scopes {
             let first = self.mapper.pieces(scope.old.clone()).next().map(|piece| piece.new);
             let start = first.as_ref().map_or_else(|| self.mapper.start(scope.old.start), |new| new.start);
@@ -69,8 +70,8 @@ impl Patcher<'_> {
     }
 
     /// Appends a table with the abbreviations that `unit` uses. Other units may share its old one.
-    fn replace_abbreviations(&mut self, unit: UnitRef<Slice>, split: &BTreeSet<u64>) -> Result<()> {
-        let mut used = BTreeMap::new();
+    fn replace_abbreviations(&mut self, unit: UnitRef<Slice>, split: &HashSet<u64>) -> Result<()> {
+        let mut used = HashMap::default();
         let mut entries = unit.entries_raw(None)?;
         while !entries.is_empty() {
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
@@ -83,6 +84,8 @@ impl Patcher<'_> {
         let field = encoding.format.initial_length_size() + if encoding.version < 5 { 2 } else { 4 };
         let field = unit.header.offset().0 + usize::from(field);
         self.entries.write_udata_at(field, self.abbreviations.len() as u64, encoding.format.word_size())?;
+        let mut used: Vec<_> = used.into_iter().collect();
+        used.sort_by_number(|&(code, _)| code);
         for (code, abbreviation) in used {
             write_abbreviation(&mut self.abbreviations, abbreviation, split.contains(&code), encoding)?;
         }

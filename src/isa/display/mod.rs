@@ -8,10 +8,10 @@ use std::fmt::{self, Formatter, Write};
 use super::constant::{Number, inline_float, inline_integer};
 use super::field::{dpp, smem, vop3, vopd3};
 use super::form::{Codec, Form, Half, Spec};
-use super::index::FormId;
+use super::index::Encoding;
 use super::row::Modifiers;
 use super::source::{self, LITERAL64};
-use super::{Field, Format, Inst, Slot, Sreg, Value, op};
+use super::{Field, Format, Inst, Op, Slot, Sreg, Value, op};
 
 impl fmt::Display for Inst {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -42,10 +42,10 @@ impl Printer {
                 let words: Vec<_> = inst.words().iter().map(|word| format!("{word:#010x}")).collect();
                 return write!(self, ".long {}", words.join(", "));
             }
-            op::V_DUAL => {
-                self.dual_half(inst.form.get(), vopd3::NEGX, vopd3::VSRCX2)?;
+            _ if let Some([x, y]) = inst.dual_ops() => {
+                self.dual_half(x, inst.kind.form.get(), vopd3::NEGX, vopd3::VSRCX2)?;
                 self.write_str(" :: ")?;
-                return self.dual_half(inst.second.get(), vopd3::NEGY, vopd3::VSRCY2);
+                return self.dual_half(y, inst.kind.second.get(), vopd3::NEGY, vopd3::VSRCY2);
             }
             op::S_ENDPGM if inst.simm16() == 0 => return self.write_str(name),
             _ if let Some(prefix) = inst.scale_prefix() => {
@@ -61,8 +61,9 @@ impl Printer {
 
     /// What tells the forms of an opcode apart, if it has several.
     fn suffix(&self) -> &'static str {
-        let has =
-            |formats: &[Format]| FormId::of(self.inst.op()).any(|form| formats.contains(&form.get().format));
+        let has = |formats: &[Format]| {
+            Encoding::of(self.inst.op()).iter().any(|encoding| formats.contains(&encoding.form().format))
+        };
         let has_both = has(&[Format::Vop1, Format::Vop2, Format::Vopc]) && has(&[Format::Vop3]);
         match (self.inst.format(), self.inst.is_dpp()) {
             (Format::Vop3 | Format::Vop3p, true) => "_e64_dpp",
@@ -76,12 +77,12 @@ impl Printer {
         }
     }
 
-    fn dual_half(&mut self, form: &Form, neg: Field, third: Field) -> fmt::Result {
-        write!(self, "v_dual{}", form.op.name().trim_start_matches('v'))?;
+    fn dual_half(&mut self, op: Op, form: &Form, neg: Field, third: Field) -> fmt::Result {
+        write!(self, "v_dual{}", op.name().trim_start_matches('v'))?;
         let neg = if form.format == Format::Vopd3 { self.inst.get(neg) } else { 0 };
         let is_shown = |spec: &&Spec| spec.codec != Codec::Vcc;
         self.operands(form.specs().iter().filter(is_shown), neg, 0)?;
-        if form.op.modifiers() == Modifiers::TruthTable {
+        if op.modifiers() == Modifiers::TruthTable {
             self.truth_table(self.inst.get(third))?;
         }
         Ok(())

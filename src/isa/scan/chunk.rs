@@ -7,6 +7,7 @@ use seq_macro::seq;
 use super::filter::{Filter, SCRATCH_BASE, SELECTED};
 use crate::isa::Format;
 use crate::isa::index::IMPLIED_LITERALS;
+use crate::isa::inst::padded;
 use crate::isa::length::{Announced, Bits, Rule, is_scaled_wmma};
 use crate::isa::source::{FLAT_SCRATCH_BASE_HI, FLAT_SCRATCH_BASE_LO};
 
@@ -39,11 +40,7 @@ impl<'a> Chunk<'a> {
     /// Measures the start of `code`. If that is short, it is copied to `spare` and padded.
     #[inline(always)]
     pub fn measure(code: &'a [u8], spare: &'a mut Option<Window>) -> Self {
-        let window = code.first_chunk().unwrap_or_else(|| {
-            let padded = spare.insert([0; _]);
-            padded[..code.len()].copy_from_slice(code);
-            padded
-        });
+        let window = padded(code, spare);
         let mut chunk = Self { window, next: [0; _], flags: [0; _] };
         measure_all(window, &mut chunk.next, &mut chunk.flags);
         chunk
@@ -55,7 +52,7 @@ impl<'a> Chunk<'a> {
     }
 
     /// Walks from the word `first` to `stop`, within one block.
-    #[inline(always)]
+    #[inline(never)]
     pub fn walk(&self, first: usize, stop: usize, filter: &Filter) -> Walk {
         let (words, _) = self.window.as_chunks();
         let mut walk = Walk { starts: 0, to_decode: 0, end: first };
@@ -97,7 +94,7 @@ fn measure_one(first: [u8; 8], third: [u8; 8]) -> (u8, u8) {
     const _: () = assert!(Format::ALL.len() == 19 && IMPLIED_LITERALS.len() == 13);
     let (mut base, mut announced, mut scratch) = (1, Announced { one_word: 0, two_words: 0 }, 0);
     seq!(N in 0..19 {
-        let ((field, value), rule) = const { &(Format::ALL[N].identity(), Rule::of(Format::ALL[N])) };
+        let ((field, value), rule) = const { &(Format::ALL[N].identity(), Rule::new(Format::ALL[N])) };
         if first.is(*field, *value) {
             (base, announced) = (rule.base, rule.announced(first));
             scratch = rule.naming(first, FLAT_SCRATCH_BASE_LO) | rule.naming(first, FLAT_SCRATCH_BASE_HI);

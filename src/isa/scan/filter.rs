@@ -1,6 +1,7 @@
 //! Which instructions a scan reports.
 
-use crate::isa::index::{ENTRIES, Head, KEYS};
+use crate::isa::form::is_dual;
+use crate::isa::index::{KEYS, KINDS, Page};
 use crate::isa::row::each;
 use crate::isa::{Inst, Op, op};
 
@@ -23,14 +24,15 @@ impl Filter {
     pub const fn new(ops: &[Op]) -> Self {
         let mut filter = Self { ops: [false; Op::COUNT], flags: [0; KEYS] };
         each!((_index, op) in ops => { filter.ops[op.index()] = true });
-        each!((key, entry) in ENTRIES => {
-            let may_select = match entry.op {
+        each!((key, kind) in KINDS => {
+            let may_select = match kind.op {
                 // An unknown format is an error, and a prefix stands for its body.
                 op::UNKNOWN | op::V_WMMA_LD_SCALE_PAIRED_B32 | op::V_WMMA_LD_SCALE16_PAIRED_B64 => true,
-                op::V_DUAL | op::V_ILLEGAL if filter.ops[op::UNKNOWN.index()] => true,
+                _ if is_dual(kind.format) => filter.ops[op::V_DUAL.index()] || filter.ops[op::UNKNOWN.index()],
+                op::V_ILLEGAL if filter.ops[op::UNKNOWN.index()] => true,
                 op => filter.ops[op.index()],
             };
-            filter.flags[key] = SCRATCH_BASE | entry.form.get().unused | if may_select { SELECTED } else { 0 };
+            filter.flags[key] = SCRATCH_BASE | kind.form.get().unused | if may_select { SELECTED } else { 0 };
         });
         filter
     }
@@ -44,6 +46,6 @@ impl Filter {
     /// The flags of the opcode in a first word.
     #[inline(always)]
     pub(super) fn flags(&self, first: u32) -> u8 {
-        self.flags[Head::of(first).opcode.key(first)]
+        self.flags[Page::of(first).key(first)]
     }
 }

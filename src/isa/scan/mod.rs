@@ -61,7 +61,9 @@ impl<F: FnMut(u32, Inst)> Scanner<'_, F> {
     #[inline(always)]
     fn visit(&mut self, word: usize) -> Result<usize, (u32, DecodeError)> {
         let offset = 4 * word as u32;
-        let inst = Inst::decode(&self.code[4 * word..]).map_err(|error| (offset, error))?;
+        let code = &self.code[4 * word..];
+        let inst = Inst::decode_unchecked(code);
+        inst.check(code).map_err(|error| (offset, error))?;
         if self.filter.selects(&inst) {
             (self.hit)(offset, inst);
         }

@@ -38,18 +38,15 @@ const K64: [Op; 8] = [
 ];
 
 /// Whether `op` is, or on A0 becomes, a WMMA behind a scale prefix.
+#[inline]
 pub fn is_scaled_on_a0(op: Op) -> bool {
     matches!(op, op::V_WMMA_F32_16X16X128_F8F6F4 | op::V_WMMA_F32_32X16X128_F4) || K128.contains(&op)
 }
 
 /// Whether `op` is a dense WMMA of 8-, 6- or 4-bit floats.
+#[inline]
 pub fn is_narrow_dense(op: Op) -> bool {
     K64.contains(&op) || is_scaled_on_a0(op)
-}
-
-/// A sparse matrix instruction accumulates in its result.
-pub fn is_sparse(wmma: &Inst) -> bool {
-    wmma.operands().next().is_some_and(|result| result.access.reads())
 }
 
 /// Whether either matrix of an f8f6f4 WMMA is FP8 or BF8.

@@ -5,11 +5,14 @@
 //! Trigger: a dependent VALU or matrix instruction too few VALU slots after a WMMA. `v_nop` fills
 //! the rest. Inserted code also keeps the one slot that a transcendental needs.
 
-use smallvec::SmallVec;
+use std::mem::take;
 
 use super::matrix;
-use crate::isa::{Class, Format, Inst, Sreg, op};
+use crate::isa::{Class, Inst, op};
 use crate::patch::footprint::{Footprint, InUse, Issued, Span};
+
+/// The slots after which a window is settled although it is not empty, which bounds its size.
+const SETTLE_AFTER: u8 = 24;
 
 /// An instruction that may still be executing.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,19 +20,29 @@ struct Producer {
     operands: Footprint,
     is_matrix: bool,
     is_inserted: bool,
-    /// Slots until a matrix instruction may use its result. After a WMMA, a VALU instruction may one earlier.
+    /// Slots until a matrix instruction may use its result, counted from when the window was last settled.
+    /// After a WMMA, a VALU instruction may one earlier.
     slots: u8,
     /// Whether EXEC was written since: with no lane active, an ordinary VALU instruction takes no slot.
     only_nops_count: bool,
 }
 
+impl Producer {
+    #[inline]
+    fn slots_left(&self, (certain, ordinary): (u8, u8)) -> u8 {
+        self.slots.saturating_sub(certain + if self.only_nops_count { 0 } else { ordinary })
+    }
+}
+
 /// The instructions that may still be executing.
 #[derive(Clone, Default)]
 pub(in crate::patch) struct Window {
-    producers: SmallVec<[Producer; 4]>,
-    /// Ordinary VALU instructions that [`Self::settle`] has yet to take off the producers' slots.
-    unsettled: u8,
-    /// How many of those empty the window, at the least.
+    /// Until the window is settled, also some that are done.
+    producers: Vec<Producer>,
+    /// The slots gone by since then: those that count whatever EXEC is, and those of ordinary VALU instructions.
+    certain: u8,
+    ordinary: u8,
+    /// The most slots that a producer has.
     longest: u8,
 }
 
@@ -40,7 +53,16 @@ impl Window {
     }
 
     pub fn add_registers(&self, in_use: &mut InUse) {
-        self.producers.iter().for_each(|producer| in_use.add(&producer.operands));
+        self.running().for_each(|(producer, _)| in_use.add(&producer.operands));
+    }
+
+    /// The producers that are not done, each with the slots it has left.
+    #[inline]
+    fn running(&self) -> impl Iterator<Item = (&Producer, u8)> {
+        self.producers
+            .iter()
+            .map(|producer| (producer, producer.slots_left((self.certain, self.ordinary))))
+            .filter(|(_, left)| *left > 0)
     }
 
     /// The slots that must be filled before `issued`, and whether inserted code is a party to that.
@@ -51,17 +73,17 @@ impl Window {
         if matches!(class, Class::Ds | Class::Vmem) {
             return (most, involves_inserted);
         }
-        for producer in self.producers.iter().filter(|producer| producer.is_matrix || issued.is_inserted) {
+        for (producer, left) in
+            self.running().filter(|(producer, _)| producer.is_matrix || issued.is_inserted)
+        {
             let (theirs, result) = (&producer.operands, producer.operands.result());
             let overwrites = |span: Span| {
                 span.overlaps(result) | span.overlaps(theirs.accumulator) | theirs.reads.overlaps(span)
             };
             let depends = || operands.accumulator.overlaps(result) || operands.writes.iter().any(overwrites);
             let slots = match (producer.is_matrix && class == Class::Wmma, operands.reads.overlaps(result)) {
-                (true, true) => producer.slots,
-                (false, reads_result) if reads_result || depends() => {
-                    producer.slots - u8::from(producer.is_matrix)
-                }
+                (true, true) => left,
+                (false, reads_result) if reads_result || depends() => left - u8::from(producer.is_matrix),
                 _ => 0,
             };
             most = most.max(slots);
@@ -72,51 +94,51 @@ impl Window {
 
     /// Like [`Self::deficit`], for an instruction that could be anything.
     pub fn remaining(&self) -> (u8, bool) {
-        let matrices = || self.producers.iter().filter(|producer| producer.is_matrix);
+        let matrices = || self.running().filter(|(producer, _)| producer.is_matrix);
         (
-            matrices().map(|producer| producer.slots).max().unwrap_or(0),
-            matrices().any(|producer| producer.is_inserted),
+            matrices().map(|(_, left)| left).max().unwrap_or(0),
+            matrices().any(|(producer, _)| producer.is_inserted),
         )
     }
 
-    /// Brings the slots up to date. It must come before any question about them.
-    #[inline]
+    /// Drops the producers that are done, and counts the others' slots from now.
     pub fn settle(&mut self) {
-        if self.unsettled != 0 {
-            self.pass(0);
-        }
+        let passed = (take(&mut self.certain), take(&mut self.ordinary));
+        self.longest = 0;
+        self.producers.retain_mut(|producer| {
+            producer.slots = producer.slots_left(passed);
+            self.longest = self.longest.max(producer.slots);
+            producer.slots > 0
+        });
     }
 
     /// Lets `count` instructions go by that take a slot whatever EXEC is.
+    #[inline]
     pub fn pass(&mut self, count: u8) {
-        let (ordinary, mut longest) = (std::mem::take(&mut self.unsettled), 0);
-        self.producers.retain(|producer| {
-            producer.slots =
-                producer.slots.saturating_sub(count + if producer.only_nops_count { 0 } else { ordinary });
-            longest = longest.max(producer.slots);
-            producer.slots > 0
-        });
-        self.longest = longest;
+        self.certain += count;
+        self.settle_if_due();
+    }
+
+    #[inline(always)]
+    fn settle_if_due(&mut self) {
+        if self.certain + self.ordinary >= self.longest.min(SETTLE_AFTER) {
+            self.settle();
+        }
     }
 
     /// Lets `inst` go by.
     #[inline(always)]
-    pub fn count(&mut self, inst: &Inst) {
+    pub fn count(&mut self, inst: &Inst, class: Class) {
         if self.is_empty() {
             return;
         }
-        let (op, class) = (inst.op(), inst.op().class());
-        if class == Class::Wmma || op == op::V_NOP {
+        if class == Class::Wmma || inst.op() == op::V_NOP {
             self.pass(1);
         } else if matches!(class, Class::Valu | Class::Trans) {
-            self.unsettled += 1;
-            if self.unsettled >= self.longest {
-                self.pass(0);
-            }
+            self.ordinary += 1;
+            self.settle_if_due();
         }
-        let may_write_exec = class == Class::Salu || matches!(inst.format(), Format::Vopc | Format::Vop3);
-        if may_write_exec && !inst.is_plainly_vector() && inst.scalar_effects().writes.contains(Sreg::EXEC_LO)
-        {
+        if inst.writes_exec() {
             self.settle();
             self.producers.iter_mut().for_each(|producer| producer.only_nops_count = true);
         }
@@ -126,9 +148,13 @@ impl Window {
     #[inline]
     pub fn start(&mut self, issued: &Issued, operands: &Footprint) {
         let (is_matrix, is_inserted) = (issued.inst.op().class() == Class::Wmma, issued.is_inserted);
-        if let Some(slots) = if is_matrix { slots_for_wmma(&issued.inst) } else { Some(1) } {
-            self.settle();
+        if let Some(slots) = if is_matrix { slots_for_wmma(issued.inst, operands.is_sparse) } else { Some(1) }
+        {
+            let slots = slots + self.certain + self.ordinary;
             self.longest = self.longest.max(slots);
+            if self.producers.len() == self.producers.capacity() {
+                self.producers.reserve(SETTLE_AFTER.into());
+            }
             self.producers.push(Producer {
                 operands: *operands,
                 is_matrix,
@@ -156,14 +182,15 @@ impl Window {
 }
 
 /// The slots that A0 needs between `wmma` and a matrix instruction that reads its result.
-fn slots_for_wmma(wmma: &Inst) -> Option<u8> {
+#[inline]
+fn slots_for_wmma(wmma: &Inst, is_sparse: bool) -> Option<u8> {
     let for_valu = match wmma.op() {
         op::V_WMMA_F32_16X16X4_F32 => return None,
         op::V_WMMA_I32_16X16X64_IU8 => 8,
         op::V_SWMMAC_I32_16X16X128_IU8 => 4,
         op::V_WMMA_F32_16X16X128_F8F6F4 if matrix::has_8_bit_operand(wmma) => 8,
         op if matrix::K128.contains(&op) => 8,
-        _ if matrix::is_sparse(wmma) => 2,
+        _ if is_sparse => 2,
         _ => 4,
     };
     Some(for_valu + 1)

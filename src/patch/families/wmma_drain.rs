@@ -5,63 +5,74 @@
 //! A wait for all VALU results goes before it. A WMMA that only accumulates on the result needs
 //! none, since the hardware interlocks that.
 
+use smallvec::SmallVec;
+
 use super::matrix;
 use crate::isa::Class;
-use crate::patch::footprint::{Footprint, InUse, Issued, Span};
+use crate::patch::footprint::{Footprint, InUse, Issued, Span, Uses};
 
-/// The WMMAs since the last drain.
+/// The WMMAs since the last drain, if there are any.
 #[derive(Clone, Default)]
-pub(in crate::patch) struct Undrained {
+pub(in crate::patch) struct Undrained(Option<Box<Wmmas>>);
+
+#[derive(Clone)]
+struct Wmmas {
     registers: InUse,
     /// The [key](Span::key) of each of their results.
-    accumulators: Vec<u32>,
+    accumulators: SmallVec<[u32; 16]>,
 }
 
 impl Undrained {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.accumulators.is_empty()
+        self.0.is_none()
     }
 
     pub fn registers(&self) -> &InUse {
-        &self.registers
+        self.0.as_ref().map_or(&InUse::NONE, |wmmas| &wmmas.registers)
     }
 
     pub fn clear(&mut self) {
-        self.registers = InUse::default();
-        self.accumulators.clear();
+        self.0 = None;
     }
 
+    /// `may_read_result` is false if the caller knows that it reads none.
     #[inline]
-    pub fn is_touched(&self, issued: &Issued, operands: &Footprint) -> bool {
-        let InUse { results, sources } = &self.registers;
+    pub fn is_touched(&self, issued: &Issued, operands: &Footprint, may_read_result: bool) -> bool {
+        let Some(Wmmas { registers, accumulators }) = self.0.as_deref() else { return false };
         let accumulates =
-            |span: Span| issued.inst.op().class() == Class::Wmma && self.accumulators.contains(&span.key());
-        let overwrites = |span: Span| span.meets(sources) || span.meets(results) && !accumulates(span);
-        !self.is_empty()
-            && (operands.reads.iter().any(|span| span.meets(results))
-                || operands.writes.iter().any(overwrites))
+            |span: Span| issued.inst.op().class() == Class::Wmma && accumulators.contains(&span.key());
+        let overwrites = |span: Span| {
+            let uses = registers.uses(span);
+            uses.include(Uses::SOURCE) || uses.include(Uses::RESULT) && !accumulates(span)
+        };
+        may_read_result && registers.has_result_read_by(operands) || operands.writes.iter().any(overwrites)
     }
 
+    /// Adds an instruction that touches none of the others.
     #[inline]
     pub fn start(&mut self, issued: &Issued, operands: &Footprint) {
         if issued.may_be_expert && matrix::is_narrow_dense(issued.inst.op()) {
-            self.registers.add(operands);
-            self.add_accumulator(operands.result().key());
-        }
-    }
-
-    fn add_accumulator(&mut self, result: u32) {
-        if !self.accumulators.contains(&result) {
-            self.accumulators.push(result);
+            let wmmas = self.0.get_or_insert_with(|| {
+                Box::new(Wmmas { registers: InUse::NONE, accumulators: SmallVec::new() })
+            });
+            // If its result is in use, it can only be as one of the accumulators.
+            if !wmmas.registers.uses(operands.result()).include(Uses::RESULT) {
+                wmmas.accumulators.push(operands.result().key());
+            }
+            wmmas.registers.add(operands);
         }
     }
 
     pub fn join(&mut self, other: &Self) -> bool {
-        let before = (self.accumulators.len(), self.registers.sources);
-        other.accumulators.iter().for_each(|&result| self.add_accumulator(result));
-        self.registers.results |= &other.registers.results;
-        self.registers.sources |= &other.registers.sources;
-        before.0 != self.accumulators.len() || before.1 != self.registers.sources
+        let Some(other) = &other.0 else { return false };
+        let Some(own) = &mut self.0 else { return self.0.replace(other.clone()).is_none() };
+        let before = own.accumulators.len();
+        for &result in &other.accumulators {
+            if !own.accumulators.contains(&result) {
+                own.accumulators.push(result);
+            }
+        }
+        own.registers.join(&other.registers) || before != own.accumulators.len()
     }
 }

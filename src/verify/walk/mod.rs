@@ -19,7 +19,7 @@ use crate::address::{Addr, Offset};
 use crate::analysis::{Control, Facts, Function, Program};
 use crate::code_object::CodeObject;
 use crate::isa::op;
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 use crate::{Families, Family};
 
 /// The words that may be looked at: for each byte of a function, and besides.
