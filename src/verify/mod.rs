@@ -5,6 +5,7 @@
 //! objects in step. Only the decoder, the file reader and the analyses of the original are common.
 
 mod busy;
+mod carried;
 mod hazards;
 mod in_flight;
 mod lds;

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use crate::address::{Addr, Offset};
+use crate::analysis::Control;
 use crate::code_object::CodeObject;
 use crate::isa::field::{depctr, sop};
-use crate::isa::{Banks, Field, Inst, Slot, Value, op};
+use crate::isa::{Banks, Class, Field, Inst, Slot, Value, op};
 
 /// What is wrong at a place in the rewritten code.
 pub struct Problem {
@@ -103,10 +104,21 @@ impl Reader<'_, '_> {
                 self.steps.push(Step::Inserted { site, at: cursor.at, inst, banks: None });
                 cursor.pass(&inst);
             } else if let (op::S_BRANCH, Some(target)) = (inst.op(), target(&inst, cursor.at)) {
-                *cursor = Cursor::new(target);
+                *cursor = Cursor { at: target, v_nops: 0, ..*cursor };
             } else {
                 return Ok(inst);
             }
+        }
+    }
+
+    /// The first instruction from `at` on that is `wanted` or no delay.
+    pub fn peek(&mut self, mut at: Addr, wanted: &Inst) -> Option<Inst> {
+        loop {
+            let inst = self.read(at).ok()?;
+            if inst == *wanted || !is_delay(&inst) {
+                return Some(inst);
+            }
+            at = at.offset(inst.size().into());
         }
     }
 }
@@ -129,6 +141,15 @@ pub fn is_delay(inst: &Inst) -> bool {
             | op::S_WAIT_LOADCNT_DSCNT
             | op::S_WAIT_STORECNT_DSCNT
     )
+}
+
+/// Whether `inst` does the same whatever the VGPR banks are, cannot be replayed, and goes on to the next.
+pub fn is_scalar_work(inst: &Inst) -> bool {
+    match (inst.op(), inst.op().class()) {
+        (op::S_GETREG_B32 | op::S_SETREG_B32 | op::S_SETREG_IMM32_B32, _) => false,
+        (op, Class::Salu) => Control::of(op).is_none(),
+        (op, _) => is_delay(inst) || op == op::S_DENORM_MODE || op.name().starts_with("s_wait_"),
+    }
 }
 
 /// Whether `inst` waits until a [`depctr`] counter is zero.

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fmt;
 
+use super::carried::{Carried, PathBanks, SavedMask, switch};
 use super::in_flight::{InFlight, registers};
 use super::reader::{Cursor, Problem, Reader, Step, is_delay};
 use super::triggers::{MULTICAST_MASK, mask_register, trigger};
@@ -22,6 +23,7 @@ const SOME_DENORMALS: u8 = 5;
 pub struct Unfinished {
     results: VgprSet,
     wave: Wave,
+    has_free_products: bool,
 }
 
 /// Inserted code that has been accepted.
@@ -34,6 +36,7 @@ pub struct Accepted {
     /// The tensor load's mask register, if the mask is not put back.
     pub cleared_mask: Option<Sreg>,
     pub unfinished: Option<Box<Unfinished>>,
+    pub carried: Carried,
 }
 
 /// Inserted code at one place of the original.
@@ -45,6 +48,7 @@ pub struct Sequence<'s, 'a> {
     /// The instruction at `site` if it is replaced, and not merely preceded.
     pub replaced: Option<Inst>,
     pub earlier: Option<&'s Unfinished>,
+    pub carried: &'s Carried,
     pub live_scalars: OnceCell<LiveScalars>,
     pub live_vgprs: OnceCell<Box<LiveVgprs>>,
 }
@@ -66,8 +70,9 @@ impl Sequence<'_, '_> {
     /// Checks the code at `cursor` for each of the banks that the site may be reached with.
     pub fn check(&self, reader: &mut Reader, cursor: Cursor) -> Result<Accepted, Problem> {
         let modes = self.facts.modes(self.site);
-        let mut accepted = self.run(reader, cursor, modes, modes.banks.lowest())?;
-        if modes.banks.known().is_some() {
+        let known = self.known_banks(modes);
+        let mut accepted = self.run(reader, cursor, modes, known.unwrap_or(modes.banks.lowest()))?;
+        if known.is_some() {
             return Ok(accepted);
         }
         let function = self.facts.function;
@@ -90,7 +95,7 @@ impl Sequence<'_, '_> {
         {
             let mut again = Reader { output: reader.output, steps: Vec::new(), fuel: reader.fuel };
             let other = self.run(&mut again, cursor, modes, banks)?;
-            if other.cursor.at != accepted.cursor.at {
+            if other.cursor.at != accepted.cursor.at || other.carried != accepted.carried {
                 return Err(Problem { at: cursor.at, text: "its end depends on the VGPR banks".into() });
             }
             accepted.vgprs = accepted.vgprs.max(other.vgprs);
@@ -100,6 +105,11 @@ impl Sequence<'_, '_> {
             }
         }
         Ok(accepted)
+    }
+
+    /// The original's banks at the site, if this path can have only one set.
+    fn known_banks(&self, modes: Modes) -> Option<Banks> {
+        self.carried.banks.map(|banks| banks.original).or(modes.banks.known())
     }
 
     fn run(
@@ -115,18 +125,25 @@ impl Sequence<'_, '_> {
             text: "no replacement of this instruction is known".into(),
         })?;
         let earlier = self.earlier.filter(|_| goal.is_opaque || self.replaced.is_none());
+        goal.has_free_products |=
+            self.replaced.is_none() && earlier.is_some_and(|earlier| earlier.has_free_products);
         let mut results = earlier.map_or(VgprSet::EMPTY, |earlier| earlier.results);
         results |= &goal.unwritten;
         let mut wave = earlier.map(|earlier| earlier.wave.clone()).unwrap_or_default();
-        (wave.mode, wave.m0_zeros) = (mode, goal.wave.m0_zeros);
+        wave.mode = goal.wave.mode_with(self.carried.other_banks().unwrap_or(banks));
+        wave.m0_zeros = goal.wave.m0_zeros;
+        for &SavedMask { mask, copy } in &self.carried.masks {
+            wave.set_scalar(copy, wave.initial_scalar(mask));
+            wave.set_scalar(mask, wave.initial_scalar(mask) & !MULTICAST_MASK);
+        }
 
-        let (mut in_flight, mut has_switched) = (InFlight::default(), false);
+        let (mut in_flight, mut has_switched) = (InFlight::default(), self.carried.banks.is_some());
         // What was out of place when the run came nearest to its goal tells more than where it ends.
         let mut nearest: Option<(Addr, Difference)> = None;
         let failure = |nearest: Option<(Addr, Difference)>, last| {
             nearest.map_or(last, |(at, difference)| Problem { at, text: difference.to_string() })
         };
-        loop {
+        let mut carried = loop {
             let at = cursor.at;
             let inst = reader.read(at).map_err(|problem| failure(nearest, problem))?;
             has_switched |= inst.op() == op::S_SET_VGPR_MSB;
@@ -139,14 +156,16 @@ impl Sequence<'_, '_> {
             if !goal.wave.effects.is_empty() || !goal.unwritten.is_empty() {
                 continue;
             }
-            match self.difference(&wave, &goal, &in_flight, &results) {
+            let carried = self.left_for_later(&wave, &goal, modes, reader, cursor);
+            match self.difference(&wave, &goal, &in_flight, &results, &carried) {
                 Some(now) if nearest.is_none_or(|(_, before)| now.stage() > before.stage()) => {
                     nearest = Some((at, now))
                 }
                 Some(_) => {}
-                None => break,
+                None => break carried,
             }
-        }
+        };
+        carried.banks.take_if(|banks| banks.actual == banks.original && results.is_empty());
         let is_scratch =
             |register: &Vgpr| goal.wave.written(*register).is_none() && !results.contains(*register);
         let scratch = wave.vectors.iter().map(|entry| entry.0).filter(is_scratch);
@@ -154,8 +173,59 @@ impl Sequence<'_, '_> {
         let load = self.replaced.filter(|inst| inst.op() == op::TENSOR_LOAD_TO_LDS);
         let cleared_mask =
             load.as_ref().map(mask_register).filter(|&mask| wave.scalar(mask) & MULTICAST_MASK == 0);
-        let unfinished = (!results.is_empty()).then(|| Box::new(Unfinished { results, wave }));
-        Ok(Accepted { cursor, vgprs, has_lds_in_flight: in_flight.has_lds, cleared_mask, unfinished })
+        let has_free_products = goal.has_free_products;
+        let unfinished =
+            (!results.is_empty()).then(|| Box::new(Unfinished { results, wave, has_free_products }));
+        Ok(Accepted {
+            cursor,
+            vgprs,
+            has_lds_in_flight: in_flight.has_lds,
+            cleared_mask,
+            unfinished,
+            carried,
+        })
+    }
+
+    /// What a run that ends at `cursor` may leave for later code to put back: nothing that the
+    /// next instruction does put back.
+    fn left_for_later(
+        &self,
+        wave: &Wave,
+        goal: &Goal,
+        modes: Modes,
+        reader: &mut Reader,
+        cursor: Cursor,
+    ) -> Carried {
+        let load = self.replaced.filter(|inst| inst.op() == op::TENSOR_LOAD_TO_LDS);
+        let own = load.as_ref().map(mask_register);
+        let earlier = self.carried.masks.iter().map(|saved| saved.mask).filter(|&mask| Some(mask) != own);
+        let masks = earlier.chain(own).filter_map(|mask| {
+            let value = wave.initial_scalar(mask);
+            let cleared = value & !MULTICAST_MASK;
+            let copy = wave.scalars.iter().find(|entry| entry.1 == value)?.0;
+            (wave.scalar(mask) == cleared
+                && goal.wave.scalar(mask) == value
+                && self.shows(mask, cleared, wave))
+            .then_some(SavedMask { mask, copy })
+        });
+        let banks = self.known_banks(modes).map(|original| PathBanks { original, actual: wave.banks() });
+        let carried = Carried { banks, masks: masks.collect() };
+        let function = self.facts.function;
+        let next = self.site + self.replaced.map_or(0, |inst| inst.size());
+        let mut may_end = || {
+            // A switch or a delay that may stand for the original's next instruction is left to it.
+            let old = function.inst(next);
+            let adjoins = !function.is_label(next) && function.pin.is_none() && !self.program.computes_jumps;
+            switch(&old).is_some() && adjoins
+                || reader.peek(cursor.at, &old).is_some_and(|inst| !carried.is_put_back_by(&inst))
+        };
+        if carried.is_settled() || next < function.size() && may_end() {
+            return carried;
+        }
+        Carried {
+            banks: banks.map(|banks| PathBanks { actual: banks.original, ..banks }),
+            ..Carried::default()
+        }
     }
 
     fn goal(&self, mode: u32) -> Option<Goal> {
@@ -212,6 +282,13 @@ impl Sequence<'_, '_> {
     ) -> Result<(), &'static str> {
         let (banks, is_active) = (wave.banks(), wave.exec() != 0);
         in_flight.issue(inst, banks, is_active, cursor, modes.may_be_expert())?;
+        // Code that chooses by the banks cannot know the previous ones.
+        if switch(inst).is_some_and(|[previous, _]| previous != banks)
+            && (modes.banks.known().is_some() || self.carried.banks.is_some() && in_flight.saved_modes == 0)
+            && !self.is_late_copy(inst, banks)
+        {
+            return Err("does not name the previous banks, which the trap handler reads");
+        }
         // If a pinned kernel starts with a branch, its prologue is met on the way to that branch's target.
         let function = self.facts.function;
         let may_be_prologue = || {
@@ -260,13 +337,25 @@ impl Sequence<'_, '_> {
         Ok(())
     }
 
-    /// What the code after the site could tell `wave` from the goal by. `free` registers may hold anything.
+    /// Whether `switch`, met in `banks`, stands for one of the original's, for which a switch of an
+    /// unfinished replacement was taken. Its high byte is the original's business.
+    fn is_late_copy(&self, switch: &Inst, banks: Banks) -> bool {
+        let before = self.facts.function.marks_in(Offset(0)..self.site).iter().rev();
+        before.take_while(|mark| mark.op == switch.op()).any(|mark| {
+            mark.simm16 >> 8 == switch.simm16() >> 8
+                && self.facts.modes(mark.at).banks.known().is_none_or(|own| own == banks)
+        })
+    }
+
+    /// What the code after the site could tell `wave` from the goal by. `free` registers may hold
+    /// anything, and what is `carried` is not looked at.
     fn difference(
         &self,
         wave: &Wave,
         goal: &Goal,
         in_flight: &InFlight,
         free: &VgprSet,
+        carried: &Carried,
     ) -> Option<Difference> {
         let expected = &goal.wave;
         for &(register, values) in &expected.vectors {
@@ -277,10 +366,13 @@ impl Sequence<'_, '_> {
         if let Some(&(register, _)) = expected.scalars.iter().find(|entry| wave.scalar(entry.0) != entry.1) {
             return Some(Difference::Result(Register::Scalar(register)));
         }
-        if wave.mode != expected.mode || in_flight.saved_modes > 0 {
+        let banks = carried.other_banks().unwrap_or(expected.banks());
+        if wave.mode != expected.mode_with(banks) || in_flight.saved_modes > 0 {
             return Some(Difference::Mode);
         }
-        let scalars = wave.scalars.iter().filter(|entry| expected.scalar(entry.0) != entry.1);
+        let is_saved = |register| carried.masks.iter().any(|saved| saved.mask == register);
+        let scalars =
+            wave.scalars.iter().filter(|entry| expected.scalar(entry.0) != entry.1 && !is_saved(entry.0));
         if let Some(&(register, _)) =
             scalars.into_iter().find(|&&(register, value)| self.shows(register, value, wave))
         {

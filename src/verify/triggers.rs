@@ -139,8 +139,12 @@ pub struct ClearedMasks(Vec<(Sreg, Offset)>);
 
 impl ClearedMasks {
     pub fn note(&mut self, mask: Sreg, load: Offset) {
-        self.0.retain(|entry| entry.0 != mask);
+        self.forget(mask);
         self.0.push((mask, load));
+    }
+
+    pub fn forget(&mut self, mask: Sreg) {
+        self.0.retain(|entry| entry.0 != mask);
     }
 
     /// Whether `mask` is zero at the load at `at`: still cleared, or so in the original already.

@@ -56,6 +56,11 @@ impl Wave {
         Banks::from_mode(self.mode)
     }
 
+    /// Its MODE, were it in `banks`.
+    pub fn mode_with(&self, banks: Banks) -> u32 {
+        self.mode & !Banks(u8::MAX).mode_bits() | banks.mode_bits()
+    }
+
     fn denormals(&self) -> u8 {
         (self.mode >> DENORMAL_SHIFT) as u8
     }

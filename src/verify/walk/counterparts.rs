@@ -6,7 +6,8 @@ use crate::analysis::{Control, EntryKind};
 use crate::code_object::ENTRY_ALIGNMENT;
 use crate::isa::field::{smem, sop};
 use crate::isa::{self, Class, Inst, Sreg, op, padding};
-use crate::verify::reader::{Cursor, Problem, drains_lds, is_delay, target};
+use crate::verify::carried::{PathBanks, switch};
+use crate::verify::reader::{Cursor, Problem, drains_lds, is_delay, is_scalar_work, target};
 use crate::verify::sequence::{Accepted, Sequence};
 use crate::verify::triggers::{is_variant, mask_register, trigger};
 use crate::verify::{Pair, lds};
@@ -36,7 +37,11 @@ impl Walk<'_, '_> {
         let mut first_problem = None;
         loop {
             let new = self.reader.skip(cursor, at, |new| stands_for(&old, new))?;
-            if self.is_counterpart(&old, &new) {
+            if self.shared_switch(at, &old, &new, cursor) {
+                return Ok(Some(at + old.size()));
+            }
+            let obstacle = self.obstacle(at, &old);
+            if obstacle.is_none() && self.is_counterpart(&old, &new) {
                 return self.counterpart(at, &old, &new, cursor);
             }
             if has_sequence(&old) {
@@ -47,23 +52,63 @@ impl Walk<'_, '_> {
                         }
                         return Ok(Some(at + old.size()));
                     }
-                    Err(problem) if self.unfinished.is_none() && self.left(at, &old, *cursor).is_some() => {
+                    Err(problem) if self.is_in_step() && self.left(at, &old, *cursor).is_some() => {
                         return Err(first_problem.unwrap_or(problem));
                     }
                     Err(problem) => drop(first_problem.get_or_insert(problem)),
                 }
             }
-            let from = cursor.at;
+            let (from, was_settled) = (cursor.at, self.carried.is_settled());
+            let lack =
+                || obstacle.map_or_else(|| missing(&old, &new, from), |text| Problem { at: from, text });
             if let Err(problem) = self.inserted(at, None, cursor) {
                 return Err(first_problem.unwrap_or_else(|| match self.unfinished {
-                    Some(_) => problem,
-                    None => missing(&old, &new, from),
+                    None if was_settled || switch(&new).is_none() => lack(),
+                    _ => problem,
                 }));
             }
             if self.unfinished.is_none() {
-                first_problem.get_or_insert_with(|| missing(&old, &new, from));
+                first_problem.get_or_insert_with(lack);
             }
         }
+    }
+
+    /// Steps over `new` if it is the original's bank switch `old`, shared with inserted code. It then
+    /// starts from other banks, or leads to others.
+    #[inline]
+    fn shared_switch(&mut self, at: Offset, old: &Inst, new: &Inst, cursor: &mut Cursor) -> bool {
+        let (Some([named, original]), Some([from, actual])) = (switch(old), switch(new)) else {
+            return false;
+        };
+        let is_in_place = self.carried.other_banks().is_none();
+        if is_in_place && old == new || !cursor.replays_done {
+            return false;
+        }
+        let before = self.carried.banks.map(|banks| banks.actual).or(self.facts.modes(at).banks.known());
+        let names_previous = Some(from) == before || is_in_place && from == named;
+        let may_be_lost = self.facts.modes(at + 1).banks.known().is_none();
+        let is_last = self.function.next(at) == self.function.size();
+        if !names_previous || may_be_lost || is_last && (actual != original || !self.carried.masks.is_empty())
+        {
+            return false;
+        }
+        self.copied(at, at + old.size(), cursor.at);
+        cursor.pass(new);
+        self.carried.banks =
+            (actual != original || self.unfinished.is_some()).then_some(PathBanks { original, actual });
+        true
+    }
+
+    /// Why the original's instruction `old` at `at` cannot run yet.
+    #[inline]
+    fn obstacle(&self, at: Offset, old: &Inst) -> Option<String> {
+        if self.carried.is_settled() {
+            return None;
+        }
+        let is_last = self.function.next(at) == self.function.size();
+        self.carried
+            .obstacle(old)
+            .or_else(|| is_last.then(|| "the function ends before all is put back".into()))
     }
 
     /// The kernel entry that the filler at `at` only serves to align. The first trap is no filler.
@@ -121,7 +166,13 @@ impl Walk<'_, '_> {
         cursor.pass(new);
         // These may be mistaken for their like in a replacement that has not ended.
         if !is_delay(old) && !matches!(old.op(), op::S_SET_VGPR_MSB | op::S_DENORM_MODE) {
-            (self.unfinished, cursor.replays_done) = (None, false);
+            (self.unfinished, cursor.replays_done) = (None, cursor.replays_done && is_scalar_work(old));
+        }
+        if let (Some(banks), Some([_, to])) = (&mut self.carried.banks, switch(old)) {
+            *banks = PathBanks { original: to, actual: to };
+        }
+        if self.unfinished.is_none() && self.carried.other_banks().is_none() {
+            self.carried.banks = None;
         }
         let problem = |text: &str| Err(Problem { at: place.new, text: format!("`{new}` {text}") });
         match (old.op(), new.op()) {
@@ -178,14 +229,19 @@ impl Walk<'_, '_> {
     ) -> Result<bool, Problem> {
         let Walker { program, families, .. } = *self.shared;
         let (live_scalars, live_vgprs) = Default::default();
-        let (facts, earlier) = (&self.facts, self.unfinished.as_deref());
+        let (facts, earlier, carried) = (&self.facts, self.unfinished.as_deref(), &self.carried);
         let sequence =
-            Sequence { program, facts, families, site, replaced, earlier, live_scalars, live_vgprs };
+            Sequence { program, facts, families, site, replaced, earlier, carried, live_scalars, live_vgprs };
         let recorded = self.reader.steps.len();
         let checked = sequence.check(&mut self.reader, *cursor);
-        let Accepted { cursor: behind, vgprs, has_lds_in_flight, cleared_mask, unfinished } =
+        let Accepted { cursor: behind, vgprs, has_lds_in_flight, cleared_mask, unfinished, carried } =
             checked.inspect_err(|_| self.reader.steps.truncate(recorded))?;
         (*cursor, self.unfinished, self.walked.vgprs) = (behind, unfinished, self.walked.vgprs.max(vgprs));
+        for saved in std::mem::replace(&mut self.carried, carried).masks {
+            if !self.carried.masks.contains(&saved) {
+                self.cleared_masks.forget(saved.mask);
+            }
+        }
         if let Some(mask) = cleared_mask {
             self.cleared_masks.note(mask, site);
         }

@@ -11,7 +11,8 @@ use std::cell::OnceCell;
 use foldhash::{HashMap, HashSet};
 
 use self::counterparts::stands_for;
-use super::reader::{Cursor, Problem, Reader, Step};
+use super::carried::Carried;
+use super::reader::{Cursor, Problem, Reader, Step, is_scalar_work};
 use super::sequence::Unfinished;
 use super::triggers::{ClearedMasks, trigger, writes_mode};
 use super::{Finding, Pair, hazards};
@@ -66,6 +67,7 @@ struct Walk<'w, 'a> {
     /// Forks at jumps through registers, and where they lead.
     indirect: Vec<(usize, Offset)>,
     unfinished: Option<Box<Unfinished>>,
+    carried: Carried,
     cleared_masks: ClearedMasks,
     cluster_result_is_read: OnceCell<bool>,
     walked: Walked,
@@ -86,6 +88,7 @@ impl Walker<'_, '_> {
             roots: Vec::new(),
             indirect: Vec::new(),
             unfinished: None,
+            carried: Carried::default(),
             cleared_masks: ClearedMasks::default(),
             cluster_result_is_read: OnceCell::new(),
             walked: Walked::default(),
@@ -132,7 +135,7 @@ impl Walk<'_, '_> {
                 None if started.insert((at, cursor.at)) => self.roots.push((at, first)),
                 None => continue,
             }
-            (self.unfinished, self.cleared_masks) = Default::default();
+            (self.unfinished, self.carried, self.cleared_masks) = Default::default();
             if let Err(Problem { at: new, text }) = self.path(&mut at, &mut cursor) {
                 let family = trigger(&self.function.inst(at), self.shared.families);
                 self.report(at, new, family, text);
@@ -199,7 +202,7 @@ impl Walk<'_, '_> {
             }
             let next_label = self.labels.get(label).map_or(function.size(), |label| label.0);
             let end = function.marks.get(mark).map_or(next_label, |mark| mark.at.min(next_label));
-            if *at < end && self.unfinished.is_none() && self.pass_equal(at, end, cursor)? {
+            if *at < end && self.is_in_step() && self.pass_equal(at, end, cursor)? {
                 continue;
             }
             match self.instruction(*at, cursor)? {
@@ -210,11 +213,17 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
+    /// Whether all inserted code so far has ended and left nothing to put back.
+    #[inline]
+    fn is_in_step(&self) -> bool {
+        self.unfinished.is_none() && self.carried.is_settled()
+    }
+
     fn meets_earlier_path(&mut self, label: usize, cursor: &mut Cursor) -> Result<bool, Problem> {
         let (at, first) = self.labels[label];
         let old = self.function.inst(at);
         // Each way into a MODE write needs its own `v_nop` pair.
-        if self.unfinished.is_some() || writes_mode(&old) {
+        if !self.is_in_step() || writes_mode(&old) {
             return Ok(false);
         }
         self.reader.skip(cursor, at, |new| stands_for(&old, new))?;
@@ -267,7 +276,10 @@ impl Walk<'_, '_> {
         let words = (until - *at) / 4;
         let v_nops = (1..=words.min(2)).take_while(|&back| is_v_nop(back)).count() as u8;
         let earlier = if u32::from(v_nops) == words { cursor.v_nops.min(2) } else { 0 };
-        *cursor = Cursor { v_nops: v_nops + earlier, ..Cursor::new(cursor.at.offset((until - *at).into())) };
+        let replays_done =
+            cursor.replays_done && function.instructions(*at..until).all(|(_, inst)| is_scalar_work(&inst));
+        *cursor =
+            Cursor { at: cursor.at.offset((until - *at).into()), v_nops: v_nops + earlier, replays_done };
         *at = until;
         Ok(true)
     }
