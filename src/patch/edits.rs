@@ -96,6 +96,32 @@ impl Edits {
         self.list.push(Edit { at, replaced, families, code: start.0..self.code.len() as u32 });
     }
 
+    pub(super) fn sort(&mut self) {
+        self.list.sort_by_number(|edit| edit.at.0.into());
+    }
+
+    fn index_of(&self, at: Offset) -> usize {
+        self.list.binary_search_by_key(&at, |edit| edit.at).expect("there is an edit")
+    }
+
+    /// Takes the last `bytes` off the edit at `at`.
+    pub(super) fn shorten(&mut self, at: Offset, bytes: u32) {
+        let index = self.index_of(at);
+        self.list[index].code.end -= bytes;
+    }
+
+    /// Gives the edit at `at` other instructions.
+    pub(super) fn set_code(&mut self, at: Offset, code: &[Inst]) {
+        let (index, start) = (self.index_of(at), self.position());
+        code.iter().for_each(|&inst| self.push(inst));
+        self.list[index].code = start.0..self.position().0;
+    }
+
+    /// Leaves the instruction at `at` as it was.
+    pub(super) fn remove(&mut self, at: Offset) {
+        self.list.remove(self.index_of(at));
+    }
+
     /// Replaces instructions that have no edit yet by others of the same size.
     pub(super) fn replace_all(&mut self, replacements: Vec<(Offset, Inst)>, family: Family) {
         for &(at, inst) in &replacements {
@@ -103,13 +129,13 @@ impl Edits {
             self.push(inst);
             self.finish(start, at, inst.size(), Families::NONE.with(family));
         }
-        self.list.sort_by_number(|edit| edit.at.0.into());
+        self.sort();
     }
 
     /// Changes the instruction `within` bytes into the edit at `at` to one of the same size. That
     /// may be the old instruction, kept behind the edit.
     pub(super) fn amend(&mut self, at: Offset, within: u32, inst: Inst) {
-        let index = self.list.binary_search_by_key(&at, |edit| edit.at).expect("there is an edit");
+        let index = self.index_of(at);
         let mut code = self.list[index].code.clone();
         if within == code.end - code.start {
             let start = self.position();

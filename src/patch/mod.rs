@@ -1,7 +1,7 @@
 //! Decides what replaces each site. It knows no addresses and writes no bytes of the output.
 //!
 //! The order for one function is: site edits, entry prologues, hazards, and last what depends on
-//! all of those (reuse bits and clauses).
+//! all of those (seams, reuse bits and clauses).
 
 mod budget;
 mod edits;
@@ -10,6 +10,7 @@ mod families;
 mod footprint;
 mod hazards;
 mod scratch;
+mod seams;
 mod site;
 mod unknown_banks;
 mod waits;
@@ -37,6 +38,7 @@ pub struct Plan {
     pub scratch: ScratchUse,
     /// Whether a sequence has VALU instructions that the input did not.
     adds_valu: bool,
+    switches_banks: bool,
 }
 
 /// What every step may read about the function it works on.
@@ -50,6 +52,11 @@ struct Context<'c, 'a> {
 }
 
 impl Context<'_, '_> {
+    /// Whether a longer replacement may end up in a trampoline.
+    fn may_be_pinned(&self) -> bool {
+        self.function.pin.is_some() || self.program.computes_jumps
+    }
+
     fn refusal(&self, at: Offset, family: Option<Family>, reason: Reason) -> Error {
         analysis::refusal(&self.program.object, self.function.start + at, family, reason)
     }
@@ -66,6 +73,7 @@ pub fn plan(program: &Program, families: Families, threads: Threads) -> Result<V
         edit_sites(&context, &mut plan)?;
         entry_prologue::add(&context, &mut plan)?;
         hazards::resolve(&context, &mut plan);
+        seams::join(&context, &mut plan);
         families::clear_reuse_bits(&context, &mut plan);
         clause::dissolve_around_edits(&context, &mut plan);
         check_targets(&context, &plan)?;

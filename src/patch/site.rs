@@ -6,6 +6,7 @@
 use super::expert::InFlight;
 use super::families::Rule;
 use super::scratch::Borrowed;
+use super::seams::Switch;
 use super::{Context, Plan, unknown_banks};
 use crate::address::Offset;
 use crate::analysis::{Facts, Function, HwReg, Modes};
@@ -183,12 +184,12 @@ impl<'s, 'a> Site<'s, 'a> {
     fn switch_banks(&mut self, banks: Banks) {
         let Some(state) = self.vector.as_mut().filter(|state| state.current != Some(banks)) else { return };
         if !std::mem::replace(&mut state.switched, true) {
+            self.plan.switches_banks = true;
             // An access that is replayed would see the new banks.
             self.plan.edits.push(asm::s_wait_xcnt(0).inst);
         }
-        // The trap handler takes the previous banks from the high byte.
-        let previous = state.current.replace(banks).unwrap_or(state.incoming);
-        self.plan.edits.push(asm::s_set_vgpr_msb(u32::from(previous.0) << 8 | u32::from(banks.0)).inst);
+        let from = state.current.replace(banks).unwrap_or(state.incoming);
+        self.plan.edits.push(Switch { from, to: banks }.inst());
     }
 
     /// Keeps the old instruction, behind what is emitted.
@@ -198,7 +199,7 @@ impl<'s, 'a> Site<'s, 'a> {
 
     /// Whether a longer replacement may end up in a trampoline.
     pub fn may_be_pinned(&self) -> bool {
-        self.function().pin.is_some() || self.context.program.computes_jumps
+        self.context.may_be_pinned()
     }
 
     /// Counts the site for one more family than the rule's own.

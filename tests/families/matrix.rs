@@ -178,7 +178,12 @@ fn m32_switches_banks_for_a_half_that_crosses() {
          s_set_vgpr_msb 0x5101"
     );
     let site = "v_wmma_f32_32x16x128_f4 v[248:263], v[16:31], v[32:39], v[248:263]";
-    between("s_set_vgpr_msb 1", &uses(248..264), 1024, [site, &expected]);
+    between(
+        "s_set_vgpr_msb 1",
+        &format!("ds_store_b32 v1, v1 \n {}", uses(248..264)),
+        1024,
+        [site, &expected],
+    );
     case(&format!("{} \n {site} \n {}", either_banks(0x41, 0x10), uses((248..264).chain(504..520))))
         .is_equivalent();
 }

@@ -119,7 +119,9 @@ fn check(object: &CorpusObject) -> Tally {
     let outcome =
         rewrite(&object.bytes, &options).unwrap_or_else(|error| panic!("{}: {error}", object.path.display()));
     let Some(output) = outcome.rewritten else { return Tally::default() };
-    let sites = changes(&object.bytes, &options).unwrap();
+    let mut sites = changes(&object.bytes, &options).unwrap();
+    // Such a switch changes only because it ends the sequence before it.
+    sites.retain(|site| site.before[0].op() != op::S_SET_VGPR_MSB);
     let [original, rewritten] =
         &[&object.bytes[..], &output].map(|bytes| Program::load(bytes).with_only_data_readable());
     let addresses: HashSet<_> = sites.iter().map(|site| site.address.0).collect();
