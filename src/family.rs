@@ -73,7 +73,7 @@ families! {
         evidence: "both AMD rewriters do the same";
     TensorMulticast "tensor-multicast", default: true,
         trigger: "`tensor_load_to_lds` whose mask is not known to be zero",
-        replacement: "the mask is cleared first, and restored if it is read again",
+        replacement: "the mask is cleared first, and restored if it is read again; once for a run of loads on one descriptor",
         cost: "2 instructions; 4 and 1 SGPR with the restore",
         evidence: "both AMD rewriters clear the mask";
     AddPc "add-pc", default: true,

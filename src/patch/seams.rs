@@ -10,7 +10,7 @@ use crate::Families;
 use crate::address::Offset;
 use crate::analysis::{Control, Function};
 use crate::isa::{Banks, Class, Inst, asm, op};
-use crate::order::SortByNumber;
+use crate::order::SharedSort;
 
 /// An `s_set_vgpr_msb`.
 #[derive(Clone, Copy)]

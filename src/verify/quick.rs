@@ -221,6 +221,7 @@ impl Quick<'_, '_> {
             } else if inst.op().class() == Class::Salu && mark.op == op::TENSOR_LOAD_TO_LDS {
                 let [result, low] =
                     [Slot::Dst, Slot::Src0].map(|slot| inst.operand(slot).map(|operand| operand.value));
+                inst.scalar_effects().writes.iter().for_each(|register| masks.forget(register));
                 cleared =
                     result.filter(|_| inst.op() == op::S_PACK_HH_B32_B16 && low == Some(Value::Constant(0)));
             }
@@ -271,6 +272,23 @@ mod tests {
                     check(program, Some(map), &broken, Families::default(), Threads::ONE).unwrap_err();
                 assert!(refusal.to_string().contains(reason), "{refusal}");
             }
+            Ok(())
+        });
+        assert!(outcome.unwrap().rewritten.is_some());
+    }
+
+    #[test]
+    fn refuses_a_tensor_load_behind_the_restore_of_a_run() {
+        let load = "tensor_load_to_lds s[0:3], s[4:11]";
+        let input = Kernel::new(format!("{load}\n{load}\nv_mov_b32 v0, s4\n{load}\ns_endpgm")).assemble();
+        let outcome = crate::rewrite_then(&input, &Options::default(), |program, _, layout, output| {
+            let map = &layout.code.map;
+            let last_load = map.moves[0].map(program.functions[0].start + Offset(28));
+            let mut broken = output.to_vec();
+            broken[Elf::parse(output)?.locate(last_load, 4).unwrap().1]
+                .copy_from_slice(&crate::isa::padding::NOP.to_le_bytes());
+            let refusal = check(program, Some(map), &broken, Families::default(), Threads::ONE).unwrap_err();
+            assert!(refusal.to_string().contains("is left"), "{refusal}");
             Ok(())
         });
         assert!(outcome.unwrap().rewritten.is_some());

@@ -129,6 +129,8 @@ fn tensor_multicast() {
         "s_or_b32 s8, s8, 3; tensor_load_to_lds s[4:7], s[8:15]",
         "s_or_b32 s24, s8, 1; tensor_load_to_lds s[4:7], s[24:31], s[12:15], s[16:19]; tensor_load_to_lds s[8:11], s[24:31]",
         "s_or_b32 s24, s8, 1; tensor_load_to_lds s[8:11], s[24:31]; tensor_store_from_lds s[8:11], s[24:31]",
+        "s_or_b32 s8, s8, 3; tensor_load_to_lds s[4:7], s[8:15]; s_add_co_u32 s5, s5, 64; tensor_load_to_lds s[4:7], s[8:15]; \
+         tensor_load_to_lds s[16:19], s[8:15]; v_mov_b32 v1, s8; tensor_load_to_lds s[4:7], s[8:15]",
     ];
     check(Family::TensorMulticast, Stops(End::Multicast), &cases);
 }

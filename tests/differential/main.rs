@@ -5,6 +5,7 @@ mod corpus;
 mod e5m3;
 mod families;
 mod generated;
+mod seams;
 
 use hotswap_tool::{Options, Verification, rewrite};
 

@@ -9,4 +9,5 @@ mod matrix;
 mod memory;
 mod regressions;
 mod scratch;
+mod seams;
 mod semantics;

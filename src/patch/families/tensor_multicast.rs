@@ -2,12 +2,12 @@
 //!
 //! Trigger: `tensor_load_to_lds`, unless the mask, the low half of the first SGPR of descriptor
 //! group 1, is known to be zero. The mask is cleared first, and put back afterwards only if
-//! something other than a tensor load looks at it.
+//! something other than a tensor load looks at it. A run of loads shares the clear and the restore.
 
 use super::Rule;
 use crate::Family;
 use crate::address::Offset;
-use crate::isa::{ScalarSet, Sreg, asm, field, op};
+use crate::isa::{Inst, ScalarSet, Slot, Sreg, asm, field, op};
 use crate::patch::site::{Reason, Site};
 use crate::patch::waits::SA_SDST;
 
@@ -57,16 +57,59 @@ fn rewrite(site: &mut Site) -> Result<(), Reason> {
     if load.operands_naming(mask) > 1 {
         return Err("the register that holds its multicast mask is part of another descriptor group too");
     }
-    let saved = is_read_after(site, site.at).then(|| site.scratch_sgprs(1)).transpose()?;
-    if let Some(saved) = saved {
-        site.emit(asm::s_mov_b32(saved, mask));
+    if !is_read_after(site, site.at) {
+        clear(site, mask);
+        site.emit_like_original(load);
+        return Ok(());
     }
+    let saved = match take_over_restore(site, mask) {
+        Some(saved) => saved,
+        None => {
+            let saved = site.scratch_sgprs(1)?;
+            site.emit(asm::s_mov_b32(saved, mask));
+            clear(site, mask);
+            saved
+        }
+    };
+    site.emit_like_original(load);
+    site.emit(asm::s_mov_b32(mask, saved));
+    site.emit(SA_SDST.wait());
+    Ok(())
+}
+
+fn clear(site: &mut Site, mask: Sreg) {
     site.emit(asm::s_pack_hh_b32_b16(mask, 0, mask));
     site.emit(SA_SDST.wait());
-    site.emit_like_original(load);
-    if let Some(saved) = saved {
-        site.emit(asm::s_mov_b32(mask, saved));
-        site.emit(SA_SDST.wait());
+}
+
+/// Removes the restore behind the load before this one, if nothing since needs the mask or
+/// disturbs its copy. Returns the register that holds the copy.
+fn take_over_restore(site: &mut Site, mask: Sreg) -> Option<Sreg> {
+    if site.may_be_pinned() {
+        return None;
     }
-    Ok(())
+    let named = |inst: &Inst| inst.scalar_effects().reads | inst.scalar_effects().writes;
+    let (edits, mut between) = (&mut site.plan.edits, ScalarSet::EMPTY);
+    let (at, load) = site.context.function.leading_to(site.at).find(|(_, inst)| {
+        between |= named(inst);
+        between.contains(mask)
+    })?;
+    let edit = edits.at(at).filter(|_| load.op() == op::TENSOR_LOAD_TO_LDS)?;
+    let code: Vec<_> = edits.instructions(edit).map(|(_, inst)| inst).collect();
+    // Scratch that was parked is given back behind these two, and cannot be kept.
+    let [kept @ .., restore, wait] = &code[..] else { return None };
+    let saved = restore.scalar(Slot::Src0).filter(|&saved| *restore == asm::s_mov_b32(mask, saved).inst)?;
+    for other in edits.within(at + 1..site.at) {
+        edits.instructions(other).for_each(|(_, inst)| between |= named(&inst));
+    }
+    if between.contains(saved) {
+        return None;
+    }
+    if kept == [load] {
+        edits.remove(at);
+        site.plan.patches.remove(Family::TensorMulticast);
+    } else {
+        edits.shorten(at, restore.size() + wait.size());
+    }
+    Some(saved)
 }

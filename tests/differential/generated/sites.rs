@@ -100,7 +100,8 @@ impl Writer {
                 format!("cluster_load_b64 {result}, {ADDRESS}, s[0:1] offset:64"),
             ),
             _ if places.overlaps(shape) => self.line("s_monitor_sleep 0x8000"),
-            _ => self.alu(&[places, shape], format!("tensor_load_to_lds {places}, {shape}")),
+            loads => (0..loads)
+                .for_each(|_| self.alu(&[places, shape], format!("tensor_load_to_lds {places}, {shape}"))),
         }
     }
 
