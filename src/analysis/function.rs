@@ -197,8 +197,12 @@ impl Function<'_> {
     }
 
     pub fn marks_in(&self, range: Range<Offset>) -> &[Mark] {
-        let first = self.marks.partition_point(|mark| mark.at < range.start);
-        &self.marks[first..first + self.marks[first..].partition_point(|mark| mark.at < range.end)]
+        let onwards = self.marks_from(range.start);
+        &onwards[..onwards.partition_point(|mark| mark.at < range.end)]
+    }
+
+    pub fn marks_from(&self, at: Offset) -> &[Mark] {
+        &self.marks[self.marks.partition_point(|mark| mark.at < at)..]
     }
 
     /// Where the direct branch or call at `mark` leads.

@@ -217,8 +217,13 @@ impl Inst {
     /// The first operand in a slot.
     #[inline(never)]
     pub fn operand(&self, slot: Slot) -> Option<Operand> {
-        let mut candidates = self.specs().filter(|spec| spec.slot == slot || spec.codec == Codec::Exchanged);
-        candidates.find_map(|spec| self.resolve(spec).filter(|operand| operand.slot == slot))
+        let is_in_place = self.has_operands_in_place();
+        for spec in self.specs().filter(|spec| spec.slot == slot || spec.codec == Codec::Exchanged) {
+            if let Some(located) = self.locate(spec, is_in_place).filter(|located| located.slot == slot) {
+                return Some(self.operand_at(spec, located));
+            }
+        }
+        None
     }
 
     /// The first scalar register of the operand in a slot.
@@ -274,9 +279,12 @@ impl Inst {
     /// The operand that `spec` describes, unless this instruction goes without it.
     #[inline(never)]
     pub(super) fn resolve(&self, spec: &Spec) -> Option<Operand> {
-        let Located { slot, field, access, dwords, code } =
-            self.locate(spec, self.has_operands_in_place())?;
-        Some(Operand { slot, field, access, dwords, value: self.value(spec, code) })
+        Some(self.operand_at(spec, self.locate(spec, self.has_operands_in_place())?))
+    }
+
+    #[inline(always)]
+    fn operand_at(&self, spec: &Spec, Located { slot, field, access, dwords, code }: Located) -> Operand {
+        Operand { slot, field, access, dwords, value: self.value(spec, code) }
     }
 
     #[inline(always)]

@@ -34,6 +34,12 @@ impl Span {
     pub fn meets(&self, set: &VgprSet) -> bool {
         set.intersects_range(self.first, self.count)
     }
+
+    /// Adds it to the first set if it is a result, and else to the second.
+    #[inline(always)]
+    fn add_to(&self, sets: &mut [VgprSet; 2]) {
+        sets[usize::from(self.usage != Use::Result)].insert(self.first, self.count);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -99,7 +105,7 @@ pub struct Running {
     patience: u8,
     /// Whether something busy counts slots in a way of its own.
     is_uneven: bool,
-    /// At least the busy registers: results, and the others.
+    /// At least the busy and undrained registers: results, and the others.
     registers: [VgprSet; 2],
 }
 
@@ -140,13 +146,46 @@ impl Running {
     fn watch(&mut self, busy: &Busy) {
         self.patience = self.patience.max(busy.slots).min(MAX_UNCHARGED);
         self.is_uneven |= busy.may_skip || busy.producer != Producer::Matrix;
-        self.registers[usize::from(busy.span.usage != Use::Result)].insert(busy.span.first, busy.span.count);
+        busy.span.add_to(&mut self.registers);
+    }
+
+    #[inline(always)]
+    pub fn leave_undrained(&mut self, span: &Span) {
+        span.add_to(self.state.undrained.get_or_insert_default());
+        span.add_to(&mut self.registers);
+    }
+
+    /// Whether an instruction that is no matrix one needs more than to be counted.
+    #[inline(never)]
+    pub fn concerns(&self, issued: &Issued) -> bool {
+        let Some(banks) = issued.banks.known() else { return true };
+        let (mut concerns, [results, others]) = (self.is_uneven, &self.registers);
+        issued.inst.for_each_tuple(
+            #[inline(always)]
+            |tuple| {
+                let meets = |set: &VgprSet| set.intersects_range(tuple.first(banks), tuple.dwords);
+                concerns |= meets(results) || tuple.access.writes() && meets(others);
+            },
+        );
+        concerns
+    }
+
+    /// Lets a VALU instruction go by that depends on nothing busy.
+    #[inline(always)]
+    pub fn pass_unconcerned(&mut self) {
+        if !self.state.busy.is_empty() {
+            self.uncharged += 1;
+            if self.uncharged >= self.patience {
+                self.settled();
+            }
+        }
     }
 
     /// Takes the uncharged slots off everything busy, and as many more as `passed` says.
     fn charge(&mut self, passed: impl Fn(&mut Busy) -> u8) {
         let (mut all, uncharged) = (take(&mut self.state.busy), take(&mut self.uncharged));
-        (self.patience, self.is_uneven, self.registers) = Default::default();
+        (self.patience, self.is_uneven) = (0, false);
+        self.registers = self.state.undrained.as_deref().copied().unwrap_or_default();
         all.retain_mut(|busy| {
             busy.slots = busy.slots.saturating_sub(uncharged).saturating_sub(passed(busy));
             busy.slots > u8::from(busy.span.usage != Use::Result)
@@ -168,21 +207,11 @@ impl Running {
     /// Lets a VALU instruction with these `spans` go by, and returns how many slots it came too early.
     #[inline(always)]
     pub fn take_slot(&mut self, issued: &Issued, spans: &[Span]) -> u8 {
-        if self.state.busy.is_empty() {
-            return 0;
-        }
-        let (is_matrix, [results, others]) = (issued.inst.op().class() == Class::Wmma, &self.registers);
-        let may_depend = |span: &Span| match span.usage {
-            Use::Result if !is_matrix => span.meets(results) || span.meets(others),
-            usage => (!is_matrix || usage == Use::Factor) && span.meets(results),
-        };
-        if self.is_uneven || spans.iter().any(may_depend) {
+        let reads_result = |span: &Span| span.usage == Use::Factor && span.meets(&self.registers[0]);
+        if self.is_uneven || issued.inst.op().class() != Class::Wmma || spans.iter().any(reads_result) {
             return self.take_slot_exactly(issued, spans);
         }
-        self.uncharged += 1;
-        if self.uncharged >= self.patience {
-            self.settled();
-        }
+        self.pass_unconcerned();
         0
     }
 

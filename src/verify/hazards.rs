@@ -104,16 +104,23 @@ impl Check<'_, '_> {
 
     fn copied(&mut self, state: &mut Running, old: Range<Offset>, new: Addr) {
         let function = self.facts.function;
-        for at in function.offsets(old.clone()) {
-            let inst = function.inst_inline(at);
-            // A matrix instruction is marked, and so is a step of its own.
-            if !self.has_inserted_valu && state.is_idle() && inst.op().class() != Class::Wmma {
-                return;
+        let (mut at, mut marks) = (old.start, None);
+        while at < old.end {
+            if !self.has_inserted_valu && state.is_idle() {
+                let marks = marks.get_or_insert_with(|| {
+                    function.marks_from(at).iter().take_while(|mark| mark.at < old.end)
+                });
+                let Some(matrix) = marks.find(|mark| mark.at >= at && mark.op.class() == Class::Wmma) else {
+                    return;
+                };
+                at = matrix.at;
             }
+            let inst = function.inst_inline(at);
             let (place, modes) =
                 (Pair { old: function.start + at, new: new.offset((at - old.start).into()) }, self.modes(at));
             let (banks, may_be_expert) = (modes.banks, modes.may_be_expert());
             self.issue(state, &Issued { inst: &inst, place, banks, may_be_expert, is_inserted: false });
+            at = at + inst.size();
         }
     }
 
@@ -148,8 +155,15 @@ impl Check<'_, '_> {
     fn issue(&mut self, state: &mut Running, issued: &Issued) {
         match issued.inst.op().class() {
             Class::Control => drop(state.undrained().take_if(|_| drains_valu(issued.inst))),
-            Class::Valu | Class::Trans | Class::Wmma => self.issue_valu(state, issued),
-            Class::Ds | Class::Vmem if state.undrained().is_some() => {
+            Class::Wmma => self.issue_valu(state, issued, true),
+            Class::Trans if self.has_inserted_valu => self.issue_valu(state, issued, true),
+            Class::Valu | Class::Trans if state.is_idle() => {}
+            Class::Valu | Class::Trans if state.concerns(issued) => self.issue_valu(state, issued, false),
+            Class::Valu | Class::Trans => {
+                state.pass_unconcerned();
+                state.note_exec_write(issued.inst);
+            }
+            Class::Ds | Class::Vmem if state.undrained().is_some() && state.concerns(issued) => {
                 self.read_spans(issued);
                 self.check_drained(state, issued);
             }
@@ -159,12 +173,7 @@ impl Check<'_, '_> {
     }
 
     #[inline(never)]
-    fn issue_valu(&mut self, state: &mut Running, issued: &Issued) {
-        let class = issued.inst.op().class();
-        let produces = class == Class::Wmma || class == Class::Trans && self.has_inserted_valu;
-        if !produces && state.is_idle() {
-            return;
-        }
+    fn issue_valu(&mut self, state: &mut Running, issued: &Issued, produces: bool) {
         self.read_spans(issued);
         self.check_drained(state, issued);
         let lacking = state.take_slot(issued, &self.spans);
@@ -229,10 +238,10 @@ impl Check<'_, '_> {
                 .for_each(|&span| state.occupy(Busy { span, producer, slots: slots + 1, may_skip: false }));
         }
         if is_matrix && self.checks_drains && issued.may_be_expert && matrix::is_narrow(issued.inst) {
-            let sets = state.undrained().get_or_insert_default();
-            for span in self.spans.iter().filter(|span| span.usage != Use::Other) {
-                sets[usize::from(span.usage == Use::Factor)].insert(span.first, span.count);
-            }
+            self.spans
+                .iter()
+                .filter(|span| span.usage != Use::Other)
+                .for_each(|span| state.leave_undrained(span));
         }
     }
 }

@@ -28,6 +28,12 @@ pub fn missing_form(inst: &Inst) -> Option<Family> {
     }
 }
 
+/// Whether a matrix instruction with this first word runs on A0 whatever its operands are.
+#[inline]
+pub fn is_always_sound(first: u32) -> bool {
+    !matches!(OPCODE.extract(first), F8F6F4 | BLOCK32_PREFIX | BLOCK16_PREFIX | 0x80..=M32)
+}
+
 #[inline]
 pub fn has_block16_scales(inst: &Inst) -> bool {
     inst.is_prefixed() && inst.get(OPCODE.in_prefix()) == BLOCK16_PREFIX

@@ -1,12 +1,12 @@
 //! The check that every rewrite gets: no trigger is left, and entries and branches are sound.
 //!
-//! It takes the address map's word for where things are, and reads what the output has there. Code
-//! between the marks of the input's scan holds neither triggers nor branches, and is not looked at.
+//! It takes the address map's word for where things are, and reads what the output has there. Only
+//! the triggers and branches that the input's scan marked are looked at: other code holds neither.
 
 use std::ops::Range;
 
 use super::reader::target;
-use super::triggers::{ClearedMasks, mask_register, trigger};
+use super::triggers::{ClearedMasks, is_inert, mask_register, trigger};
 use super::{Finding, Pair};
 use crate::address::{Addr, AddressMap, Move, Offset, Shift};
 use crate::analysis::{Control, Facts, Function, Mark, Program};
@@ -112,6 +112,9 @@ impl Quick<'_, '_> {
             &trampolines[trampolines.partition_point(|detour| detour.site < function.start)..];
         let mut places = Places { ahead: &placed.shifts, current: Shift { old: Offset(0), new: Offset(0) } };
         for &mark in &function.marks {
+            if is_inert(function, &mark) && trampolines.is_empty() {
+                continue;
+            }
             let (old, start) = (function.start + mark.at, places.of(mark.at));
             while trampolines.first().is_some_and(|detour| detour.site < old) {
                 trampolines = &trampolines[1..];
@@ -138,7 +141,6 @@ impl Quick<'_, '_> {
                     self.branch(function, placed, mark, placed.new.start + at, word.unwrap_or_default())?;
                 }
                 Some(Control::End) => {}
-                _ if mark.op == op::S_SET_VGPR_MSB => {}
                 _ => {
                     let end = places.of(function.next(mark.at));
                     self.site(&mut scan, mark, placed.new.start, code, start.index()..end.index())?;

@@ -358,8 +358,10 @@ impl Sequence<'_, '_> {
         carried: &Carried,
     ) -> Option<Difference> {
         let expected = &goal.wave;
-        for &(register, values) in &expected.vectors {
-            if self.lanes_differ(&wave.vector(register), &values, || true, || self.is_live(register, false)) {
+        let unequal =
+            expected.vectors.iter().filter(|(register, values)| wave.written(*register) != Some(values));
+        for &(register, ref values) in unequal {
+            if self.lanes_differ(&wave.vector(register), values, || true, || self.is_live(register, false)) {
                 return Some(Difference::Result(Register::Vector(register)));
             }
         }

@@ -2,7 +2,7 @@
 
 use super::{lds, matrix};
 use crate::address::Offset;
-use crate::analysis::Facts;
+use crate::analysis::{Facts, Function, Mark};
 use crate::isa::field::{global, hwreg, sop, tensor, vop3, vop3p};
 use crate::isa::{Class, Format, Inst, Op, Sreg, Value, op, source};
 use crate::{Families, Family};
@@ -80,6 +80,13 @@ const fn block16_select(op: Op) -> Option<u32> {
         | op::V_CVT_SCALE_PK8_F32_BF8 => Some(8),
         _ => None,
     }
+}
+
+/// Whether the instruction at `mark` is marked only for the analyses, and is neither a trigger nor a branch.
+#[inline]
+pub fn is_inert(function: &Function, mark: &Mark) -> bool {
+    mark.op == op::S_SET_VGPR_MSB
+        || mark.op.class() == Class::Wmma && matrix::is_always_sound(function.word(mark.at))
 }
 
 /// The one of `families` that `inst` is a trigger of.

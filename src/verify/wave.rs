@@ -40,7 +40,7 @@ pub struct Effect {
 pub struct Wave {
     /// The registers that were written.
     pub scalars: SmallVec<[(Sreg, u32); 4]>,
-    pub vectors: SmallVec<[(Vgpr, Lanes); 4]>,
+    pub vectors: Vec<(Vgpr, Lanes)>,
     pub effects: SmallVec<[Effect; 2]>,
     pub mode: u32,
     /// Bits that M0 is known not to have.
@@ -74,8 +74,14 @@ impl Wave {
         }
     }
 
+    fn initial_lane(register: Vgpr) -> u32 {
+        let mixed = mix(2, register.0.into());
+        // So far neighbours differ by a constant, which a sum would not tell apart.
+        (mixed ^ mixed >> 15).wrapping_mul(0x2c1b_3c6d)
+    }
+
     pub fn initial_vector(register: Vgpr) -> Lanes {
-        let first = mix(2, register.0.into());
+        let first = Self::initial_lane(register);
         lanes(|lane| first ^ (lane as u32).wrapping_mul(0x0101_0101))
     }
 
@@ -104,19 +110,35 @@ impl Wave {
     }
 
     pub fn set_vector(&mut self, register: Vgpr, mask: u32, values: Lanes) {
-        let old = self.vector(register);
-        let new = lanes(|lane| if mask & 1 << lane != 0 { values[lane] } else { old[lane] });
+        let mut new = values;
+        if mask != u32::MAX {
+            let old = self.vector(register);
+            new = lanes(|lane| if mask & 1 << lane != 0 { values[lane] } else { old[lane] });
+        }
         match self.vectors.iter_mut().find(|entry| entry.0 == register) {
             Some(entry) => entry.1 = new,
-            None => self.vectors.push((register, new)),
+            None => {
+                // Room for the result of the largest product.
+                self.vectors.reserve(if self.vectors.is_empty() { 16 } else { 1 });
+                self.vectors.push((register, new));
+            }
         }
     }
 
-    /// Adds `count` registers from `first` to a digest.
+    /// Adds `count` registers from `first` to a digest, by their first lanes.
     pub fn digest(&self, digest: u32, first: Vgpr, count: u16) -> u32 {
-        let first_lane =
-            |register: Vgpr| self.written(register).map_or(mix(2, register.0.into()), |all| all[0]);
-        (0..count).map(|index| first_lane(first + index)).fold(digest, mix)
+        // In a weighted sum, the few registers that were written can be put right afterwards.
+        let weight = |index: u16| u32::from(index).wrapping_mul(0x9e37_79ba).wrapping_add(1);
+        let initial = |index: u16| Self::initial_lane(first + index);
+        let mut sum =
+            (0..count).fold(0u32, |sum, index| sum.wrapping_add(initial(index).wrapping_mul(weight(index))));
+        for (register, values) in &self.vectors {
+            let index = register.0.wrapping_sub(first.0);
+            if index < count {
+                sum = sum.wrapping_add(values[0].wrapping_sub(initial(index)).wrapping_mul(weight(index)));
+            }
+        }
+        mix(digest, sum)
     }
 
     pub fn operand_digest(&self, digest: u32, operand: &Operand) -> u32 {

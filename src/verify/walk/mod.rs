@@ -14,12 +14,12 @@ use self::counterparts::stands_for;
 use super::carried::Carried;
 use super::reader::{Cursor, Problem, Reader, Step, is_scalar_work};
 use super::sequence::Unfinished;
-use super::triggers::{ClearedMasks, trigger, writes_mode};
+use super::triggers::{ClearedMasks, is_inert, trigger, writes_mode};
 use super::{Finding, Pair, hazards};
 use crate::address::{Addr, Offset};
 use crate::analysis::{Control, Facts, Function, Program};
 use crate::code_object::CodeObject;
-use crate::isa::op;
+use crate::isa::{Inst, op};
 use crate::order::SharedSort;
 use crate::{Families, Family};
 
@@ -197,7 +197,7 @@ impl Walk<'_, '_> {
                 }
                 label += 1;
             }
-            while function.marks.get(mark).is_some_and(|mark| mark.at < *at) {
+            while function.marks.get(mark).is_some_and(|mark| mark.at < *at || is_inert(function, mark)) {
                 mark += 1;
             }
             let next_label = self.labels.get(label).map_or(function.size(), |label| label.0);
@@ -276,8 +276,10 @@ impl Walk<'_, '_> {
         let words = (until - *at) / 4;
         let v_nops = (1..=words.min(2)).take_while(|&back| is_v_nop(back)).count() as u8;
         let earlier = if u32::from(v_nops) == words { cursor.v_nops.min(2) } else { 0 };
+        let starts_no_access = |inst: Inst| is_scalar_work(&inst) || inst.op() == op::S_SET_VGPR_MSB;
         let replays_done =
-            cursor.replays_done && function.instructions(*at..until).all(|(_, inst)| is_scalar_work(&inst));
+            cursor.replays_done && function.instructions(*at..until).all(|(_, inst)| starts_no_access(inst));
+        self.carried.banks = None;
         *cursor =
             Cursor { at: cursor.at.offset((until - *at).into()), v_nops: v_nops + earlier, replays_done };
         *at = until;
