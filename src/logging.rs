@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use serde::ser::{SerializeMap, Serializer};
+use serde::Serialize;
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, error, info, warn};
-use tracing_serde::SerdeMapVisitor;
 use tracing_subscriber::Registry;
 use tracing_subscriber::fmt::format::{DefaultFields, Format, Writer};
 use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
@@ -118,7 +118,7 @@ fn with_process_id(pattern: &Path) -> PathBuf {
     pattern.to_str().map_or(pattern.into(), |text| text.replace("%p", &std::process::id().to_string()).into())
 }
 
-/// Writes events in either format. A layer for each, and the spans in the stock JSON one, would be a twentieth of the library.
+/// Writes events in either format. The stock JSON layer would add a twentieth to the library, for spans and floats.
 struct Lines(LogFormat);
 
 impl FormatEvent<Registry, DefaultFields> for Lines {
@@ -131,26 +131,39 @@ impl FormatEvent<Registry, DefaultFields> for Lines {
         match self.0 {
             LogFormat::Text => Format::default().format_event(context, line, event),
             LogFormat::Json => {
-                let mut timestamp = String::new();
+                let (mut timestamp, mut members) = (String::new(), Members(Vec::new()));
                 SystemTime.format_time(&mut Writer::new(&mut timestamp))?;
-                let object = json(&timestamp, event).map_err(|_| fmt::Error)?;
-                writeln!(line, "{}", String::from_utf8_lossy(&object))
+                members.add("timestamp", &*timestamp);
+                members.add("level", event.metadata().level().as_str());
+                event.record(&mut members);
+                members.add("target", event.metadata().target());
+                writeln!(line, "{{{}}}", members.0.join(","))
             }
         }
     }
 }
 
-fn json(timestamp: &str, event: &Event) -> serde_json::Result<Vec<u8>> {
-    let mut serializer = serde_json::Serializer::new(Vec::new());
-    let mut object = serializer.serialize_map(None)?;
-    object.serialize_entry("timestamp", timestamp)?;
-    object.serialize_entry("level", event.metadata().level().as_str())?;
-    let mut fields = SerdeMapVisitor::new(object);
-    event.record(&mut fields);
-    let mut object = fields.take_serializer()?;
-    object.serialize_entry("target", event.metadata().target())?;
-    object.end()?;
-    Ok(serializer.into_inner())
+/// The members of a JSON object. The log's fields are counts and text.
+struct Members(Vec<String>);
+
+impl Members {
+    fn add(&mut self, name: &str, value: impl Serialize) {
+        self.0.extend(serde_json::to_string(&value).map(|value| format!("\"{name}\":{value}")));
+    }
+}
+
+impl Visit for Members {
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.add(field.name(), value);
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.add(field.name(), value);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
 }
 
 /// A file, or else stderr. It takes no lock, which `io::stderr` does and a forked child could

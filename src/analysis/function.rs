@@ -117,9 +117,14 @@ impl Function<'_> {
         self.labels.contains(at)
     }
 
+    /// The first label in `range`, but for one at its start.
+    pub(super) fn next_label(&self, range: Range<Offset>) -> Option<Offset> {
+        self.labels.within(range.start + 4..range.end).next()
+    }
+
     /// Whether a label lies after the instruction at `from`, up to and including `to`.
     pub(super) fn has_label_within(&self, from: Offset, to: Offset) -> bool {
-        self.labels.within(from + 4..to + 1).next().is_some()
+        self.next_label(from..to + 1).is_some()
     }
 
     #[inline(never)]

@@ -1,5 +1,6 @@
 //! A function's flow graph, and the solvers that every analysis runs on it.
 
+use std::borrow::Cow;
 use std::ops::{Index, Range};
 
 use smallvec::SmallVec;
@@ -119,13 +120,13 @@ impl FlowGraph {
         join: impl Fn(&mut S, &S) -> bool,
     ) -> Vec<Option<S>> {
         let mut states: Vec<Option<S>> = vec![None; self.blocks.len()];
-        let merge = |states: &mut [Option<S>], id: BlockId, state: &S| match &mut states[id.index()] {
-            Some(old) => join(old, state),
-            empty => empty.replace(state.clone()).is_none(),
+        let merge = |states: &mut [Option<S>], id: BlockId, state: Cow<S>| match &mut states[id.index()] {
+            Some(old) => join(old, &state),
+            empty => empty.replace(state.into_owned()).is_none(),
         };
         let mut pending = Worklist::new(self.blocks.len());
         for &(id, kind) in &self.entries {
-            merge(&mut states, id, &at_entry(kind));
+            merge(&mut states, id, Cow::Owned(at_entry(kind)));
             pending.insert(id.index());
         }
         let mut orphans = self.ids().filter(|&id| !self[id].reachable);
@@ -140,11 +141,16 @@ impl FlowGraph {
             let block = &self[id];
             let mut state = states[id.index()].get_or_insert_with(|| at_entry(EntryKind::Callable)).clone();
             let exits = transfer(id, &mut state);
-            let taken = block.taken.iter().copied().filter(|_| exits != Exits::Next);
-            for next in block.next.filter(|_| exits != Exits::Taken).into_iter().chain(taken) {
-                if block.reachable == self[next].reachable && merge(&mut states, next, &state) {
+            let mut pass_on = |next: BlockId, state: Cow<S>| {
+                if block.reachable == self[next].reachable && merge(&mut states, next, state) {
                     pending.insert(next.index());
                 }
+            };
+            if exits != Exits::Next {
+                block.taken.iter().for_each(|&taken| pass_on(taken, Cow::Borrowed(&state)));
+            }
+            if let Some(next) = block.next.filter(|_| exits != Exits::Taken) {
+                pass_on(next, Cow::Owned(state));
             }
         }
     }

@@ -7,11 +7,11 @@ use std::mem::take;
 
 use foldhash::HashMap;
 
-use super::{Control, Function, Mark};
+use super::{Control, Function};
 use crate::address::Offset;
 use crate::isa::ScalarSet;
 
-const MAX_INSTRUCTIONS: usize = 8192;
+const MAX_BYTES: u32 = 64 << 10;
 
 /// Offers `choose` ever larger sets of registers that are dead before the instruction at `start`.
 pub fn find_dead_scalars<T>(
@@ -23,31 +23,33 @@ pub fn find_dead_scalars<T>(
     // lowest first lets the arms of a branch meet again before the code behind them is read.
     let mut paths = vec![(start, ScalarSet::ALL)];
     let mut followed = HashMap::<Offset, ScalarSet>::default();
-    let (mut live, mut budget) = (ScalarSet::EMPTY, MAX_INSTRUCTIONS);
+    let (mut live, mut budget) = (ScalarSet::EMPTY, MAX_BYTES);
     while let Some((from, unwritten)) = paths.pop() {
         let known = followed.entry(from).or_default();
         let mut unwritten = unwritten - live - *known;
         *known |= unwritten;
-        for at in function.offsets(from..function.size()) {
-            if unwritten.is_empty() {
-                break;
-            }
-            if at != from && function.is_label(at) {
+        let limit = function.size().min(from + (budget + 4));
+        let label = function.next_label(from..limit);
+        let stop = label.unwrap_or(limit);
+        let marks = function.marks_from(from).iter().take_while(|mark| mark.at < stop);
+        let mut controls = marks.filter_map(|&mark| Some((mark, Control::of(mark.op)?)));
+        let mut at = from;
+        while !unwritten.is_empty() && at < function.size() {
+            if Some(at) == label {
                 add(&mut paths, at, take(&mut unwritten));
                 break;
             }
-            budget = budget.checked_sub(1)?;
-            let inst = function.inst(at);
-            if inst.is_plainly_vector() && Control::of(inst.op()).is_none() {
-                continue;
+            let last = controls.next();
+            let end = last.map_or(stop, |(mark, _)| function.next(mark.at));
+            budget = budget.checked_sub(end - at)?;
+            for at in function.scalar_offsets(at..end) {
+                let effects = function.inst(at).scalar_effects();
+                live |= unwritten & effects.reads;
+                unwritten -= effects.reads | effects.writes;
             }
-            let effects = inst.scalar_effects();
-            live |= unwritten & effects.reads;
-            unwritten -= effects.reads | effects.writes;
-            let Some(control) = Control::of(inst.op()) else { continue };
-            let target =
-                function.branch_target(Mark::new(at, &inst)).and_then(|target| function.offset_of(target));
-            match (control, target) {
+            at = end;
+            let Some((mark, control)) = last else { continue };
+            match (control, function.branch_target(mark).and_then(|target| function.offset_of(target))) {
                 (Control::Conditional, Some(target)) => add(&mut paths, target, unwritten),
                 (Control::Branch, Some(target)) => add(&mut paths, target, take(&mut unwritten)),
                 (Control::End, _) => unwritten = ScalarSet::EMPTY,

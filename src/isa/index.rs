@@ -54,6 +54,8 @@ pub(super) struct Page {
     mask: u32,
     first_key: u16,
     shift: u8,
+    /// Its kinds have it too, but here it is known one load sooner.
+    pub format: Format,
 }
 
 impl Page {
@@ -67,7 +69,7 @@ impl Page {
     pub const fn new(format: Format, is_y: bool) -> Self {
         let field = if is_y { format.opcode_y() } else { format.opcode() };
         let first_key = Self::first_key(format as usize) + if is_y { format.opcode().max() + 1 } else { 0 };
-        Self { shift: field.low(), mask: field.max(), first_key: first_key as u16 }
+        Self { shift: field.low(), mask: field.max(), first_key: first_key as u16, format }
     }
 
     const fn first_key(format: usize) -> u32 {
@@ -93,7 +95,7 @@ impl Page {
 const PAGE_SHIFT: u32 = 23;
 
 static PAGES: [Page; 512] = {
-    let (mut pages, mut top) = ([Page { shift: 0, mask: 0, first_key: 0 }; 512], 0);
+    let (mut pages, mut top) = ([Page { shift: 0, mask: 0, first_key: 0, format: Format::Sopp }; 512], 0);
     while top < pages.len() {
         if let Some(format) = Format::of((top as u32) << PAGE_SHIFT) {
             pages[top] = Page::new(format, false);

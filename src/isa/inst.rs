@@ -128,8 +128,9 @@ impl Inst {
 
     #[inline(always)]
     fn of_words(words: [u32; 4]) -> Self {
-        let (mut kind, bits) = (Page::of(words[0]).kind(words[0]), pair(words[0], words[1]));
-        if kind.len == 0 || Rule::of(kind.format).may_hold_selector(bits) {
+        let (page, bits) = (Page::of(words[0]), pair(words[0], words[1]));
+        let mut kind = page.kind(words[0]);
+        if kind.len == 0 || Rule::of(page.format).may_hold_selector(bits) {
             kind = kind.look_closer(bits, words[2]);
         }
         let kept = &KEPT[usize::from(kind.len) % 4];
@@ -220,6 +221,10 @@ impl Inst {
         for (field, value) in values {
             let word = &mut words[self.word_of(field)];
             *word = field.insert(*word, value);
+        }
+        if self.is_prefixed() && (words[0] ^ self.words[0] | words[2] ^ self.words[2]) >> 16 == 0 {
+            // Its two opcodes alone make it what it is.
+            return Self { words, ..*self };
         }
         // Only a field of some other format can overwrite the format bits.
         let changed = Self::of_words(words);
