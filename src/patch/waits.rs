@@ -1,19 +1,20 @@
 //! The fields of `s_wait_alu`, by name.
 
-use crate::isa::{Encoded, Inst, asm, op};
+use crate::isa::field::depctr;
+use crate::isa::{Encoded, Field, Inst, asm, op};
 
 /// Dependency counters to wait on until they are zero.
 #[derive(Clone, Copy)]
 pub struct Counters(u16);
 
 /// VALU results on their way to VGPRs.
-pub const VA_VDST: Counters = Counters(0xf << 12);
+pub const VA_VDST: Counters = Counters::of(depctr::VA_VDST);
 /// VALU results on their way to SGPRs.
-pub const VA_SDST: Counters = Counters(0x7 << 9);
+pub const VA_SDST: Counters = Counters::of(depctr::VA_SDST);
 /// VGPRs that memory instructions have yet to read.
-pub const VM_VSRC: Counters = Counters(0x7 << 2);
+pub const VM_VSRC: Counters = Counters::of(depctr::VM_VSRC);
 /// SALU results on their way to SGPRs.
-pub const SA_SDST: Counters = Counters(1);
+pub const SA_SDST: Counters = Counters::of(depctr::SA_SDST);
 
 /// Every field at its maximum.
 const WAIT_FOR_NOTHING: u16 = 0xff9f;
@@ -27,6 +28,10 @@ impl std::ops::BitOr for Counters {
 }
 
 impl Counters {
+    const fn of(field: Field) -> Self {
+        Self(field.insert(0, u32::MAX) as u16)
+    }
+
     pub fn wait(self) -> Encoded {
         asm::s_wait_alu(u32::from(WAIT_FOR_NOTHING & !self.0))
     }
