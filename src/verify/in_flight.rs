@@ -1,5 +1,6 @@
 //! The waits that inserted code needs for its own work.
 
+use super::lds::is_two_address;
 use super::reader::{Cursor, drains, drains_lds, drains_valu};
 use super::triggers::{names_mode, writes_mode};
 use super::wave::field_mask;
@@ -75,7 +76,8 @@ impl InFlight {
                     registers(inst, banks, false)
                         .for_each(|(first, count)| self.lds_sources.insert(first, count));
                 }
-                self.has_lds |= is_lds;
+                // With its family off, such an access is no split, and may follow the tail of another site.
+                self.has_lds |= is_lds && !is_two_address(inst.op());
             }
             _ => {}
         }

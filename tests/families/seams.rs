@@ -215,3 +215,19 @@ fn a_run_ends_at_whatever_needs_the_mask_or_its_copy() {
     }
     case(&run).disable("tensor-multicast").is_unchanged();
 }
+
+#[test]
+fn a_two_address_access_that_is_left_behind_a_site_needs_no_drain() {
+    for site in [
+        "v_cvt_scale_pk8_bf16_fp8 v[18:21], v[12:13], v51 scale_sel:8",
+        "v_wmma_f16_16x16x128_fp8_fp8 v[24:27], v[0:15], v[0:15], 0",
+    ] {
+        for banks in ["0", "0x40", "0x41"] {
+            let body = format!(
+                "{ALL_LANES} \n s_set_vgpr_msb {banks} \n {site} \n ds_store_2addr_b32 v2, v3, v4 offset1:1"
+            );
+            let listing = case(&body).disable("ds-2addr").listing();
+            assert!(listing.last().unwrap().starts_with("ds_store_2addr_b32"), "{listing:#?}");
+        }
+    }
+}
