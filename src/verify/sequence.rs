@@ -292,7 +292,10 @@ impl Sequence<'_, '_> {
         // If a pinned kernel starts with a branch, its prologue is met on the way to that branch's target.
         let function = self.facts.function;
         let may_be_prologue = || {
+            // The prologue's `v_nop` is taken for one that the kernel starts with.
+            let v_nop = function.previous(self.site).filter(|&at| function.inst(at).op() == op::V_NOP);
             function.has_entry(self.site)
+                || v_nop.is_some_and(|at| function.has_entry(at))
                 || function.pin.is_some() && self.families.contains(Family::EntryPrologue)
         };
         if is_delay(inst) || inst.op() == op::GLOBAL_PREFETCH_B8 && may_be_prologue() {

@@ -146,6 +146,14 @@ fn the_entry_prologue_is_added_on_request_and_never_doubled() {
 }
 
 #[test]
+fn a_kernel_may_start_like_the_entry_prologue() {
+    let prologue = "s_mov_b64 s[64:65], 0 \n v_nop \n global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE";
+    for body in ["v_nop \n v_mov_b32 v1, 0", "v_nop \n v_nop \n v_mov_b32 v1, 0"] {
+        case(body).enable("entry-prologue").becomes(&format!("{prologue} \n s_wait_xcnt 0 \n {body}"));
+    }
+}
+
+#[test]
 fn the_entry_prologue_does_not_clobber_a_loop() {
     case("top: s_add_co_u32 s64, s64, 1 \n s_cbranch_scc1 top")
         .enable("entry-prologue")
