@@ -227,3 +227,60 @@ impl Inst {
         reads(self.kind.form, &self.body().words) | reads(self.kind.second, &self.words)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::isa::{Format, Operand, Tuple, Value};
+
+    /// Every opcode in every format, and the scaled WMMAs, with random operands.
+    fn samples() -> impl Iterator<Item = Inst> {
+        let mut random = fastrand::Rng::with_seed(1);
+        let plain = Format::ALL.iter().flat_map(|format| {
+            (0..=format.opcode().max())
+                .map(|opcode| (*format, format.opcode().insert(format.encoding(), opcode)))
+        });
+        plain.flat_map(|sample| [sample; 32]).filter_map(move |(format, fixed)| {
+            let mut words = [(); 4].map(|()| random.u32(..));
+            for field in [format.identity().0, format.opcode()] {
+                words[0] = field.insert(words[0], field.extract(fixed));
+            }
+            words[2] = words[2] & 0xffff | random.choice([0xcc33_0000, 0xcc88_0000, words[2]])?;
+            let inst = Inst::from_words(words)?;
+            // Chance alone would seldom name EXEC or announce a DPP word.
+            let code = random.choice([Sreg::EXEC_LO.0, source::DPP16])?;
+            let chosen = inst.operands().nth(random.usize(..8)).filter(|operand| operand.field.width() >= 7);
+            Some(chosen.map_or(inst, |Operand { field, .. }| inst.with(field, u32::from(code) & field.max())))
+        })
+    }
+
+    #[test]
+    fn shortcuts_agree_with_scalar_effects() {
+        let mut passed_over = 0;
+        for inst in samples() {
+            let ScalarEffects { reads, writes } = inst.scalar_effects();
+            assert_eq!(inst.writes_exec(), writes.contains(Sreg::EXEC_LO), "{inst}");
+            let code: Vec<_> = inst.words().iter().flat_map(|word| word.to_le_bytes()).collect();
+            assert_eq!(may_name_scalars(&code, 1) == 0, inst.is_plainly_vector(), "{inst}");
+            if inst.is_plainly_vector() {
+                assert_eq!((reads - implied(implicit::EXEC)) | writes, ScalarSet::EMPTY, "{inst}");
+                assert!(!inst.op().is_indexed(), "{inst}");
+                passed_over += 1;
+            }
+        }
+        assert!(passed_over > 10_000, "{passed_over}");
+    }
+
+    #[test]
+    fn tuples_are_the_operands_that_name_vgprs() {
+        let tuple = |Operand { slot, access, dwords, value, .. }| {
+            let Value::Vgpr { index, role } = value else { return None };
+            Some(Tuple { slot, access, dwords, index, role })
+        };
+        for inst in samples() {
+            let mut tuples = Vec::new();
+            inst.for_each_tuple(|tuple| tuples.push(tuple));
+            assert_eq!(tuples, inst.operands().filter_map(tuple).collect::<Vec<_>>(), "{inst}");
+        }
+    }
+}
