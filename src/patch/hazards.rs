@@ -170,6 +170,8 @@ impl Pass<'_, '_, '_> {
     fn check(&mut self, at: Offset, within: u32, issued: &Issued, is_producer: bool) {
         let mut operands = Footprint::EMPTY;
         operands.fill(issued);
+        // Following ever more of them would take quadratic time.
+        self.space(at, within, (u8::from(self.adds_valu && self.state.window.is_crowded()), true));
         let may_read_result = self.watched.has_result_read_by(&operands);
         // One matrix instruction waits for another only to read its result.
         if may_read_result || !is_producer || self.adds_valu {

@@ -269,3 +269,10 @@ fn scalar_code_that_leaves_exec_alone_lets_the_valu_fill_slots() {
 fn a_sequence_of_only_valu_instructions_leaves_a_transcendental_its_slot() {
     assert_eq!(case("v_exp_f32 v5, v1 \n v_cvt_f32_fp8_e64 v1, v2 clamp").listing()[1], "v_nop");
 }
+
+#[test]
+fn transcendentals_behind_exec_writes_do_not_pile_up() {
+    let pairs = "v_exp_f32 v1, v2 \n s_mov_b32 exec_lo, s0 \n".repeat(600);
+    let listing = case(&format!("ds_load_addtid_b32 v8 \n {pairs}")).listing();
+    assert_eq!(listing.iter().filter(|line| *line == "v_nop").count(), 2);
+}

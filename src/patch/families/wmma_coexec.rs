@@ -52,6 +52,12 @@ impl Window {
         self.producers.is_empty()
     }
 
+    /// Whether transcendentals have piled up behind writes to EXEC. One `v_nop` ends them all.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.producers.len() > 256
+    }
+
     pub fn add_registers(&self, in_use: &mut InUse) {
         self.running().for_each(|(producer, _)| in_use.add(&producer.operands));
     }
