@@ -47,6 +47,7 @@ encoders! {
     v_add_nc_u32(dst, a, b) = V_ADD_NC_U32;
     v_and_b32(dst, a, b) = V_AND_B32;
     v_xor_b32(dst, a, b) = V_XOR_B32;
+    v_bitop3_b32(dst, a, b, c) = V_BITOP3_B32;
     v_lshl_add_u32(dst, value, shift, addend) = V_LSHL_ADD_U32;
     v_mbcnt_lo_u32_b32(dst, mask, addend) = V_MBCNT_LO_U32_B32;
     v_readlane_b32(dst, src, lane) = V_READLANE_B32;

@@ -33,6 +33,7 @@ mod scan;
 mod sets;
 pub mod source;
 mod table;
+mod tuple;
 
 pub use banks::{BankNeeds, Banks, Role};
 pub use effects::ScalarEffects;
@@ -42,8 +43,9 @@ pub use field::Field;
 pub use format::Format;
 pub use inst::{DecodeError, Inst, instructions};
 pub use opcode::{Class, Op};
-pub use operand::{Access, Operand, Slot, Tuple, Value};
+pub use operand::{Access, Operand, Slot, Value};
 pub use registers::{Sreg, Vgpr};
 pub use scan::{Filter, scan};
 pub use sets::{ScalarSet, VgprSet};
 pub use table::op;
+pub use tuple::Tuple;

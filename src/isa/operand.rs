@@ -2,8 +2,6 @@
 
 use std::mem;
 
-use smallvec::SmallVec;
-
 use super::constant::Number;
 use super::field::{buffer, global, vop3, vopd, wmma};
 use super::form::{Codec, Half, Spec};
@@ -103,31 +101,8 @@ impl Operand {
     }
 }
 
-/// An operand that names VGPRs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tuple {
-    /// What it is to the instruction.
-    pub slot: Slot,
-    /// How it is used.
-    pub access: Access,
-    /// How many registers it spans.
-    pub dwords: u8,
-    /// The number of the first within its bank.
-    pub index: u8,
-    /// What selects the bank. `None` means bank 0.
-    pub role: Option<Role>,
-}
-
-impl Tuple {
-    /// Its first physical register.
-    #[inline(always)]
-    pub fn first(&self, banks: Banks) -> Vgpr {
-        physical(self.index, self.role, banks)
-    }
-}
-
 #[inline(always)]
-fn physical(index: u8, role: Option<Role>, banks: Banks) -> Vgpr {
+pub(super) fn physical(index: u8, role: Option<Role>, banks: Banks) -> Vgpr {
     // Without a role, the shift goes past all four banks.
     let bank = u16::from(banks.0) >> (2 * role.map_or(4, |role| role as u8)) & 3;
     Vgpr(bank << 8 | u16::from(index))
@@ -135,12 +110,12 @@ fn physical(index: u8, role: Option<Role>, banks: Banks) -> Vgpr {
 
 /// An operand whose source code is known, but not yet what that means.
 #[derive(Clone, Copy)]
-struct Located {
-    slot: Slot,
-    field: Field,
-    access: Access,
-    dwords: u8,
-    code: u16,
+pub(super) struct Located {
+    pub slot: Slot,
+    pub field: Field,
+    pub access: Access,
+    pub dwords: u8,
+    pub code: u16,
 }
 
 /// The specs of both halves of an instruction.
@@ -172,46 +147,6 @@ impl Inst {
     pub fn operands(&self) -> impl Iterator<Item = Operand> + Clone + use<> {
         let inst = *self;
         self.specs().filter_map(move |spec| inst.resolve(spec))
-    }
-
-    /// Calls `visit` with those of the [operands](Self::operands) that are VGPRs.
-    #[inline(always)]
-    pub fn for_each_tuple(&self, mut visit: impl FnMut(Tuple)) {
-        let form = self.kind.form.get();
-        if !(form.is_regular && self.has_operands_in_place()) {
-            let mut tuples = SmallVec::new();
-            self.add_tuples(&mut tuples);
-            return tuples.iter().for_each(|&tuple| visit(tuple));
-        }
-        for spec in form.specs() {
-            if let Some(index) = spec.vgpr_index(spec.code(&self.words)) {
-                visit(Tuple {
-                    slot: spec.slot,
-                    access: spec.access,
-                    dwords: spec.dwords,
-                    index,
-                    role: spec.role,
-                });
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn add_tuples(&self, tuples: &mut SmallVec<[Tuple; 8]>) {
-        let (body, prefix) = (self.body(), self.scale_prefix());
-        // On their own, a prefix and its WMMA have their operands in place.
-        let is_in_place = prefix.is_some() || self.has_operands_in_place();
-        let mut add = |part: &Self, form: FormId| {
-            for spec in form.get().specs() {
-                if let Some(Located { slot, access, dwords, code, .. }) = part.locate(spec, is_in_place)
-                    && let Some(index) = spec.vgpr_index(code.into())
-                {
-                    tuples.push(Tuple { slot, access, dwords, index, role: spec.role });
-                }
-            }
-        };
-        add(&body, self.kind.form);
-        add(prefix.as_ref().unwrap_or(self), self.kind.second);
     }
 
     /// The first operand in a slot.
@@ -270,6 +205,11 @@ impl Inst {
         [self.get(wmma::A_FORMAT), self.get(wmma::B_FORMAT_HIGH) << 2 | self.get(wmma::B_FORMAT_LOW)]
     }
 
+    /// The truth table of a `v_bitop3*`.
+    pub(crate) fn truth_table(&self) -> u32 {
+        self.get(vop3::OMOD) << 6 | self.get(vop3::ABS) << 3 | self.get(vop3::NEG)
+    }
+
     /// Whether an atomic asks for the old value, by the lowest bit of its temporal hint.
     #[inline]
     pub(super) fn atomic_returns(&self) -> bool {
@@ -288,7 +228,7 @@ impl Inst {
     }
 
     #[inline(always)]
-    fn locate(&self, spec: &Spec, is_in_place: bool) -> Option<Located> {
+    pub(super) fn locate(&self, spec: &Spec, is_in_place: bool) -> Option<Located> {
         let Spec { field, slot, access, dwords, .. } = *spec;
         match spec.codec {
             codec if is_in_place && codec < Codec::Imm => {

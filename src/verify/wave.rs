@@ -249,6 +249,7 @@ impl Wave {
             op::V_MOV_B32 | op::V_READLANE_B32 | op::V_WRITELANE_B32 => |a, _, _, _| a,
             op::V_ADD_NC_U32 => |a, b, _, _| a.wrapping_add(b),
             op::V_AND_B32 => |a, b, _, _| a & b,
+            op::V_BITOP3_B32 if inst.truth_table() == 0x78 => |a, b, c, _| a ^ b & c,
             op::V_LSHL_ADD_U32 => |a, b, c, _| a.wrapping_shl(b).wrapping_add(c),
             op::V_MBCNT_LO_U32_B32 => |a, b, _, lane| (a & !(u32::MAX << lane)).count_ones().wrapping_add(b),
             _ => return None,

@@ -118,6 +118,7 @@ fn ds_addtid() {
     let cases = [
         "s_mov_b32 m0, 0x10040; ds_load_addtid_b32 v1 offset:8",
         "s_mov_b32 m0, 0x7FF30000; s_mov_b32 exec_lo, 0xF0F0; ds_store_addtid_b32 v1 offset:65532; s_mov_b32 exec_lo, -1",
+        "s_mov_b32 m0, 0x2FFFFC; ds_store_addtid_b32 v1; s_mov_b32 m0, 0x10040; ds_load_addtid_b32 v1",
         "s_or_b32 m0, s2, 0x10000; ds_load_b32 v1, v0; ds_load_addtid_b32 v1; ds_store_addtid_b32 v2",
     ];
     check(Family::DsAddtid, Miscomputes, &cases);

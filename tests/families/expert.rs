@@ -7,7 +7,10 @@ const RESULTS: &str = "s_wait_alu depctr_va_vdst(0)";
 const SOURCES: &str = "s_wait_alu depctr_vm_vsrc(0)";
 
 fn address(v: &str) -> String {
-    format!("v_mbcnt_lo_u32_b32 {v}, -1, 0 \n v_lshl_add_u32 {v}, {v}, 2, m0 \n v_and_b32 {v}, 0xfffff, {v}")
+    format!(
+        "v_mbcnt_lo_u32_b32 {v}, -1, 0 \n v_lshl_add_u32 {v}, {v}, 2, m0
+         v_bitop3_b32 {v}, {v}, m0, 0xfff00000 bitop3:0x78"
+    )
 }
 
 #[test]

@@ -187,7 +187,8 @@ fn a_run_of_splits_is_drained_once_and_no_count_is_raised() {
 fn addtid_computes_its_address() {
     let address = |v| format!("v_mbcnt_lo_u32_b32 {v}, -1, 0 \n v_lshl_add_u32 {v}, {v}, 2, m0");
     case("ds_load_addtid_b32 v5 offset:16").becomes(&format!(
-        "s_wait_dscnt 0 \n s_wait_xcnt 0 \n {} \n v_and_b32 v5, 0xfffff, v5 \n ds_load_b32 v5, v5 offset:16",
+        "s_wait_dscnt 0 \n s_wait_xcnt 0 \n {}
+         v_bitop3_b32 v5, v5, m0, 0xfff00000 bitop3:0x78 \n ds_load_b32 v5, v5 offset:16",
         address("v5")
     ));
     case("s_mov_b32 m0, 0x20000 \n ds_store_addtid_b32 v0 offset:16")
@@ -204,10 +205,9 @@ fn addtid_points_every_role_at_its_temporary() {
          s_wait_xcnt 0
          s_set_vgpr_msb 0x8082
          v_lshl_add_u32 v5, v5, 2, m0
-         s_set_vgpr_msb 0x828a
-         v_and_b32 v5, 0xfffff, v5
+         v_bitop3_b32 v5, v5, m0, 0xfff00000 bitop3:0x78
          ds_load_b32 v5, v5
-         s_set_vgpr_msb 0x8a80",
+         s_set_vgpr_msb 0x8280",
     );
 }
 

@@ -17,7 +17,7 @@ const WAIT_FOR_VGPRS: &str = "s_wait_loadcnt_dscnt 0 \n s_wait_xcnt 0";
 fn store_through(scratch: &str) -> String {
     format!(
         "v_mbcnt_lo_u32_b32 {scratch}, -1, 0 \n v_lshl_add_u32 {scratch}, {scratch}, 2, m0
-         v_and_b32 {scratch}, 0xfffff, {scratch} \n ds_store_b32 {scratch}, v1"
+         v_bitop3_b32 {scratch}, {scratch}, m0, 0xfff00000 bitop3:0x78 \n ds_store_b32 {scratch}, v1"
     )
 }
 

@@ -94,7 +94,7 @@ impl Printer {
                 self.number("byte_sel", opsel >> 2)?;
             }
             Modifiers::TruthTable => {
-                self.truth_table(inst.get(vop3::OMOD) << 6 | inst.get(vop3::ABS) << 3 | inst.get(vop3::NEG))?;
+                self.truth_table(inst.truth_table())?;
                 return self.op_sel(opsel);
             }
             _ => self.op_sel(opsel)?,

@@ -5,11 +5,13 @@
 
 use super::Rule;
 use crate::Family;
-use crate::isa::{Slot, Sreg, asm, field, op};
+use crate::isa::{Field, Slot, Sreg, asm, field, op};
 use crate::patch::scratch::Vgprs;
 use crate::patch::site::{Reason, Site};
 
 const BASE_BITS: u32 = 0xf_ffff;
+/// The truth table of `a ^ b & c`, 0x78, in the fields that hold it.
+const XOR_OF_AND: [(Field, u32); 2] = [(field::vop3::OMOD, 0b01), (field::vop3::ABS, 0b111)];
 
 pub const RULE: Rule = Rule {
     family: Family::DsAddtid,
@@ -32,7 +34,10 @@ fn rewrite(site: &mut Site) -> Result<(), Reason> {
     site.emit(asm::v_mbcnt_lo_u32_b32(address, -1, 0));
     site.emit(asm::v_lshl_add_u32(address, address, 2, Sreg::M0));
     if site.facts().constant(Sreg::M0, site.at).masked(!BASE_BITS) != Some(0) {
-        site.emit(asm::v_and_b32(address, BASE_BITS, address));
+        // This cancels M0's upper bits but leaves some set after a carry, so that a base near the top
+        // stays out of range. A mask would wrap it back into LDS.
+        let cancel = asm::v_bitop3_b32(address, address, Sreg::M0, !BASE_BITS);
+        site.emit(XOR_OF_AND.into_iter().fold(cancel, |inst, (field, part)| inst.with(field, part)));
     }
     site.emit(access.with(field::ds::OFFSET, site.inst.get(field::ds::OFFSET)));
     Ok(())
