@@ -49,8 +49,14 @@ pub(super) fn join(context: &Context, plan: &mut Plan) {
         return;
     }
     let (function, edits) = (context.function, &mut plan.edits);
-    let switches = function.marks.iter().filter(|mark| mark.op == op::S_SET_VGPR_MSB);
-    let mut places: Vec<_> = edits.iter().map(|edit| edit.at).chain(switches.map(|mark| mark.at)).collect();
+    let switches: Vec<_> = function.marks.iter().filter(|mark| mark.op == op::S_SET_VGPR_MSB).collect();
+    // Of the input's switches, only the nearest on either side of an edit can meet it.
+    let nearest = |at| {
+        let next = switches.partition_point(|mark| mark.at < at);
+        let after = switches[next..].iter().find(|mark| mark.at > at);
+        switches[..next].last().into_iter().chain(after).map(|mark| mark.at)
+    };
+    let mut places: Vec<_> = edits.iter().flat_map(|edit| nearest(edit.at).chain([edit.at])).collect();
     places.sort_by_number(|at| at.0.into());
     places.dedup();
 
