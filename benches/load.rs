@@ -7,6 +7,7 @@
 #[allow(dead_code, unused_imports)]
 mod common;
 
+use std::path::PathBuf;
 use std::{env, fs};
 
 use hotswap_simulator::{Gpu, Hsa, OBSERVER, PRODUCT, Route, Simulator, library, objects};
@@ -18,10 +19,16 @@ use libloading::os::unix::{Library, RTLD_LAZY};
 const A0: usize = 0;
 const B0: usize = 1;
 const PROCESSES: usize = 21;
+const INSTALLED: &str = "libhotswap_tool.so";
 
 fn main() {
     let machine = Simulator::new(&[Gpu::A0, Gpu::B0]).tools(&[library(OBSERVER)]);
     let (small, large) = (small_kernel(), Large::Function(8 << 20).build());
+    // As an installer leaves it. The linker's own output lies in small pages, which take longer to map.
+    let installed = machine.folder().join(INSTALLED);
+    output_of(tool("llvm-strip").arg(library(PRODUCT)).arg("-o").arg(&installed));
+    let stripped = fs::read(&installed).unwrap();
+    fs::remove_file(&installed).and_then(|()| fs::write(&installed, &stripped)).unwrap();
     let runs: Vec<Vec<f64>> = (0..PROCESSES)
         .map(|_| machine.call(&[&small, &large], measure).stdout)
         .map(|text| text.lines().filter_map(|line| line.parse().ok()).collect())
@@ -48,12 +55,7 @@ fn main() {
         repeat / hash
     );
 
-    let stripped = machine.folder().join("stripped.so");
-    output_of(tool("llvm-strip").arg(library(PRODUCT)).arg("-o").arg(&stripped));
-    println!(
-        "The library, stripped: {:.2} MB (target: 2)",
-        fs::metadata(stripped).unwrap().len() as f64 / 1e6
-    );
+    println!("The library, stripped: {:.2} MB (target: 2)", stripped.len() as f64 / 1e6);
 }
 
 /// About 20 KB, with a site for every 16 instructions.
@@ -71,9 +73,10 @@ fn measure() {
         let status = hsa.load_into_nothing(gpu, &hsa.reader(object, Route::Memory).unwrap());
         assert_eq!(status, HSA_STATUS_ERROR_INVALID_EXECUTABLE);
     };
-    let file = fs::File::open(env::args_os().nth(1).unwrap()).unwrap();
+    let path = PathBuf::from(env::args_os().nth(1).unwrap());
+    let file = fs::File::open(&path).unwrap();
     let offer_file = || hsa.load_into_nothing(B0, &hsa.file_reader(&file).unwrap());
-    let (tool, observer) = (library(PRODUCT), library(OBSERVER));
+    let (tool, observer) = (path.with_file_name(INSTALLED), library(OBSERVER));
 
     let whole = best(20, || hsa.executable().load(B0, &hsa.reader(&small, Route::Memory).unwrap()).unwrap());
     let (bare_memory, bare_file) = (best(2000, || offer(&small, B0)), best(2000, offer_file));
