@@ -171,8 +171,7 @@ impl Function<'_> {
 
     /// Whether all that runs between the instructions at `from` and `to` is what lies between them.
     pub fn is_straight(&self, from: Offset, to: Offset) -> bool {
-        !self.has_label_within(from, to)
-            && self.marks_in(from..to).iter().all(|mark| Control::of(mark.op).is_none())
+        !self.has_label_within(from, to) && self.controls(from..to).next().is_none()
     }
 
     /// Where the instruction after the one at `at` starts, or the function ends.
@@ -208,6 +207,11 @@ impl Function<'_> {
 
     pub fn marks_from(&self, at: Offset) -> &[Mark] {
         &self.marks[self.marks.partition_point(|mark| mark.at < at)..]
+    }
+
+    /// The instructions in `range` that pass control on.
+    pub(super) fn controls(&self, range: Range<Offset>) -> impl Iterator<Item = (Mark, Control)> {
+        self.marks_in(range).iter().filter_map(|&mark| Some((mark, Control::of(mark.op)?)))
     }
 
     /// Where the direct branch or call at `mark` leads.

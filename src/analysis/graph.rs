@@ -64,8 +64,7 @@ impl Index<BlockId> for FlowGraph {
 
 impl FlowGraph {
     pub(super) fn new(function: &Function, jumps: &[Jump]) -> Self {
-        let controls: Vec<_> =
-            function.marks.iter().filter_map(|&mark| Some((mark, Control::of(mark.op)?))).collect();
+        let controls: Vec<_> = function.controls(Offset(0)..function.size()).collect();
         let mut graph = Self { blocks: blocks(function, &controls, jumps), entries: Vec::new() };
         let mut jumps = jumps.iter().peekable();
         let mut index = 0;

@@ -31,8 +31,7 @@ pub fn find_dead_scalars<T>(
         let limit = function.size().min(from + (budget + 4));
         let label = function.next_label(from..limit);
         let stop = label.unwrap_or(limit);
-        let marks = function.marks_from(from).iter().take_while(|mark| mark.at < stop);
-        let mut controls = marks.filter_map(|&mark| Some((mark, Control::of(mark.op)?)));
+        let mut controls = function.controls(from..stop);
         let mut at = from;
         while !unwritten.is_empty() && at < function.size() {
             if Some(at) == label {
@@ -45,7 +44,7 @@ pub fn find_dead_scalars<T>(
             for at in function.scalar_offsets(at..end) {
                 let effects = function.inst(at).scalar_effects();
                 live |= unwritten & effects.reads;
-                unwritten -= effects.reads | effects.writes;
+                unwritten -= effects.named();
             }
             at = end;
             let Some((mark, control)) = last else { continue };

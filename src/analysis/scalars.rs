@@ -71,7 +71,7 @@ pub(super) fn named(function: &Function, uses: Option<&ScalarUses>) -> ScalarSet
     }
     let effects =
         function.scalar_offsets(Offset(0)..function.size()).map(|at| function.inst(at).scalar_effects());
-    effects.fold(EXEC, |named, effects| named | effects.reads | effects.writes)
+    effects.fold(EXEC, |named, effects| named | effects.named())
 }
 
 /// The register whose low half `inst` uses only as a multicast mask, or carries over into the same

@@ -18,6 +18,14 @@ pub struct ScalarEffects {
     pub writes: ScalarSet,
 }
 
+impl ScalarEffects {
+    /// All that is read or written.
+    #[inline]
+    pub(crate) fn named(self) -> ScalarSet {
+        self.reads | self.writes
+    }
+}
+
 /// The hardware registers that show EXECZ and VCCZ, and SCC.
 const STATUS: u32 = 2;
 const STATE_PRIV: u32 = 4;

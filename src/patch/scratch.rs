@@ -108,8 +108,7 @@ impl Site<'_, '_> {
     }
 
     fn unavailable_scalars(&self) -> ScalarSet {
-        let own = self.inst.scalar_effects();
-        self.borrowed.scalars | own.reads | own.writes
+        self.borrowed.scalars | self.inst.scalar_effects().named()
     }
 
     fn free_sgprs(&mut self, count: u8) -> Option<Sreg> {

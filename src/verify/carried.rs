@@ -72,11 +72,10 @@ impl Carried {
 
 impl SavedMask {
     fn is_disturbed_by(self, inst: &Inst) -> bool {
-        let effects = inst.scalar_effects();
         let is_load_of_run = inst.op() == op::TENSOR_LOAD_TO_LDS
             && mask_register(inst) == self.mask
             && inst.operands_naming(self.mask) == 1;
-        let named = effects.reads | effects.writes;
+        let named = inst.scalar_effects().named();
         Control::of(inst.op()).is_some()
             || named.contains(self.copy)
             || named.contains(self.mask) && !is_load_of_run

@@ -213,10 +213,10 @@ impl Wave {
             }
             op::S_SETREG_B32 if names_mode(inst) => {
                 let value = self.uniform(&inst.operands().next()?, 0);
-                let written =
+                self.mode =
                     self.mode & !field_mask(inst) | value << inst.get(hwreg::OFFSET) & field_mask(inst);
                 // Whatever field it names, the banks come from the unshifted source.
-                self.mode = written & !Banks(u8::MAX).mode_bits() | Banks::from_mode(value).mode_bits();
+                self.mode = self.mode_with(Banks::from_mode(value));
                 return Some(());
             }
             op::S_SENDMSG_RTN_B32 | op::S_SENDMSG_RTN_B64 | op::S_BARRIER_SIGNAL_ISFIRST => return None,

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::isa::{Inst, ScalarEffects, ScalarSet, Sreg, Vgpr};
+use crate::isa::{Inst, ScalarSet, Sreg, Vgpr};
 use crate::order::SharedSort;
 
 /// More values than this from one origin in one place are no longer told apart, which ends loops.
@@ -163,8 +163,7 @@ impl Holders {
 
     #[inline(always)]
     pub fn include_scalar_of(&self, inst: &Inst) -> bool {
-        let ScalarEffects { reads, writes } = inst.scalar_effects();
-        (reads | writes).intersects(self.scalars)
+        inst.scalar_effects().named().intersects(self.scalars)
     }
 
     #[inline(always)]

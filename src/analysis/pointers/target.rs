@@ -55,8 +55,7 @@ pub(super) fn built_on_the_spot(
 }
 
 fn names(inst: &Inst, pair: Sreg) -> bool {
-    let effects = inst.scalar_effects();
-    (effects.reads | effects.writes).intersects(ScalarSet::range(pair, 2))
+    inst.scalar_effects().named().intersects(ScalarSet::range(pair, 2))
 }
 
 /// Whether scalar arithmetic close by last wrote the target of the jump at `at`.

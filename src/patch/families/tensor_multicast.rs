@@ -7,7 +7,7 @@
 use super::Rule;
 use crate::Family;
 use crate::address::Offset;
-use crate::isa::{Inst, ScalarSet, Slot, Sreg, asm, field, op};
+use crate::isa::{ScalarSet, Slot, Sreg, asm, field, op};
 use crate::patch::site::{Reason, Site};
 use crate::patch::waits::SA_SDST;
 
@@ -88,10 +88,9 @@ fn take_over_restore(site: &mut Site, mask: Sreg) -> Option<Sreg> {
     if site.may_be_pinned() {
         return None;
     }
-    let named = |inst: &Inst| inst.scalar_effects().reads | inst.scalar_effects().writes;
     let (edits, mut between) = (&mut site.plan.edits, ScalarSet::EMPTY);
     let (at, load) = site.context.function.leading_to(site.at).find(|(_, inst)| {
-        between |= named(inst);
+        between |= inst.scalar_effects().named();
         between.contains(mask)
     })?;
     let edit = edits.at(at).filter(|_| load.op() == op::TENSOR_LOAD_TO_LDS)?;
@@ -100,7 +99,7 @@ fn take_over_restore(site: &mut Site, mask: Sreg) -> Option<Sreg> {
     let [kept @ .., restore, wait] = &code[..] else { return None };
     let saved = restore.scalar(Slot::Src0).filter(|&saved| *restore == asm::s_mov_b32(mask, saved).inst)?;
     for other in edits.within(at + 1..site.at) {
-        edits.instructions(other).for_each(|(_, inst)| between |= named(&inst));
+        edits.instructions(other).for_each(|(_, inst)| between |= inst.scalar_effects().named());
     }
     if between.contains(saved) {
         return None;

@@ -13,6 +13,8 @@ use crate::patch::footprint::{Footprint, InUse, Issued, Span};
 
 /// The slots after which a window is settled although it is not empty, which bounds its size.
 const SETTLE_AFTER: u8 = 24;
+/// Far more than can run at once.
+const MAX_PRODUCERS: usize = 256;
 
 /// An instruction that may still be executing.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +57,7 @@ impl Window {
     /// Whether transcendentals have piled up behind writes to EXEC. One `v_nop` ends them all.
     #[inline]
     pub fn is_crowded(&self) -> bool {
-        self.producers.len() > 256
+        self.producers.len() > MAX_PRODUCERS
     }
 
     pub fn add_registers(&self, in_use: &mut InUse) {
